@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs bench
+
+demo: .venv/.core
+	$(BIN)/backdoor-theory predict --plot demo.png
+	$(BIN)/backdoor-theory formula alpha-star
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/.dev
+	$(BIN)/sphinx-build -q -W -b doctest docs docs/_build/doctest
+	$(BIN)/sphinx-build -q -W -b html docs docs/_build/html
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks
+
+.venv/.core: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.dev: .venv/.core
+	$(BIN)/pip install -q torch==2.13.0 -e '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""The squared-loss formulas, derived in sympy."""
