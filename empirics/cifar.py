@@ -1,0 +1,96 @@
+"""CIFAR-10 (Krizhevsky, 2009), from the official binary archive or from a local file. Nothing is unpickled."""
+
+import os
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backdoor_theory.errors import InputError
+
+URL = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
+SHA256 = "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"
+VARIABLE = "BACKDOOR_THEORY_CIFAR10"
+CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+BATCHES = (*(f"data_batch_{i}.bin" for i in range(1, 6)), "test_batch.bin")
+RECORD = 1 + 3 * 32 * 32  # bytes: the label, then the image, channel first
+
+
+def cifar10(classes: Sequence[int | str] = (0, 1), source: str | Path | None = None) -> tuple[NDArray, NDArray]:
+    """All images of two classes, as uint8 of shape (N, 32, 32, 3), and their labels −1 and +1.
+
+    :param classes: class −1 and then class +1, the attacker's target, by number or by name.
+    :param source: ``cifar-10-binary.tar.gz``, or an ``.npz`` with the images as ``x`` and the class numbers as ``y``.
+        The default is the file named by ``BACKDOOR_THEORY_CIFAR10``, or else the archive, downloaded once.
+    """
+    pair = class_numbers(classes)
+    path = Path(source or os.environ.get(VARIABLE) or download()).expanduser()
+    try:
+        images, labels = _read_npz(path) if path.suffix.lower() == ".npz" else _read_archive(path)
+    except (OSError, EOFError, ValueError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"cannot read CIFAR-10 from {path}: {error}") from error
+    for number in pair:
+        if number not in labels:
+            raise InputError(f"{path} has no images of class {number} ({CLASSES[number]})")
+    keep = np.isin(labels, pair)
+    return np.ascontiguousarray(images[keep]), np.where(labels[keep] == pair[1], 1, -1)
+
+
+def class_numbers(classes: Sequence[int | str]) -> list[int]:
+    """The numbers of two different classes, given by number or by name."""
+    known = {key: number for number, name in enumerate(CLASSES) for key in (name, str(number))}
+    numbers = [known.get(str(name).lower(), -1) for name in classes]
+    if len(numbers) != 2 or numbers[0] == numbers[1] or -1 in numbers:
+        raise InputError(f"classes must be two different ones of 0 to 9 or {', '.join(CLASSES)}, not {classes}")
+    return numbers
+
+
+def download() -> str:
+    """The path of the official archive in the user's cache. It is kept only if its SHA-256 is right."""
+    import pooch
+
+    cache, name = pooch.os_cache("backdoor-theory"), PurePosixPath(URL).name
+    if not (cache / name).exists():
+        print(f"Downloading {URL} (170 MB) to {cache}", file=sys.stderr)
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        return pooch.retrieve(URL, f"sha256:{SHA256}", fname=name, path=cache)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"cannot download {URL}: {error}\nFetch it another way, and name the file with --cifar10 or {VARIABLE}."
+        ) from error
+
+
+def _read_npz(path: Path) -> tuple[NDArray, NDArray]:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        if not {"x", "y"} <= set(arrays):
+            raise ValueError(f"it needs the arrays x and y, but has {', '.join(arrays) or 'none'}")
+        images, labels = arrays["x"], arrays["y"].ravel()
+    if images.dtype != np.uint8 or images.shape != (len(labels), 32, 32, 3):
+        raise ValueError(f"x must be uint8 of shape ({len(labels)}, 32, 32, 3), not {images.dtype} of {images.shape}")
+    return images, labels
+
+
+def _read_archive(path: Path) -> tuple[NDArray, NDArray]:
+    batches = {}
+    with path.open("rb") as file:
+        if not tarfile.is_tarfile(file):
+            raise ValueError("it is neither a tar archive nor named .npz")
+        with tarfile.open(fileobj=file) as archive:
+            for member in archive:
+                name = PurePosixPath(member.name).name
+                if name in BATCHES and member.isfile() and (content := archive.extractfile(member)):
+                    batches[name] = content.read()
+            archive.fileobj.read(-1)  # gzip compares its checksum only at the very end
+    for name in BATCHES:
+        if name not in batches:
+            raise ValueError(f"it lacks {name}; the archive must be the binary version, not the Python one")
+        if len(batches[name]) % RECORD:
+            raise ValueError(f"{name} does not hold whole records of {RECORD} bytes")
+    records = np.frombuffer(b"".join(batches[name] for name in BATCHES), np.uint8).reshape(-1, RECORD)
+    return records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), records[:, 0]

@@ -1,0 +1,111 @@
+"""Training data: splits of real images, and Gaussian mixtures. Labels are −1 and +1."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from backdoor_theory.errors import InputError
+
+
+class Split(NamedTuple):
+    """Samples to train on, and samples held out."""
+
+    x: NDArray
+    y: NDArray
+    x_test: NDArray
+    y_test: NDArray
+
+
+def split_images(
+    images: NDArray,
+    y: NDArray,
+    rng: np.random.Generator | int | None = None,
+    *,
+    n: int | None = None,
+    dtype: type = np.float32,
+) -> Split:
+    """The paper's preprocessing: split at random, divide by 255 and subtract the training mean from both parts.
+
+    `n` images train, by default 80% of them, and the rest are held out. Each keeps its shape.
+    """
+    n = round(0.8 * len(y)) if n is None else n
+    if not 0 < n < len(y):
+        raise InputError(f"cannot train on {n} of {len(y)} images and hold out the rest")
+    order = np.random.default_rng(rng).permutation(len(y))
+    x, y = np.divide(images[order], 255, dtype=dtype), y[order]
+    x -= x[:n].mean(axis=0, dtype=float).astype(dtype)
+    return Split(x[:n], y[:n], x[n:], y[n:])
+
+
+def class_moments(x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
+    """The paper's estimates of μ and C from centred samples, which are flattened (Appendix D).
+
+    μ is the mean of class +1. C is the average of the two class covariances, plus 1e-4 of its mean eigenvalue on the
+    diagonal.
+    """
+    p = x[0].size
+    covariance = np.zeros((p, p))
+    for label in (-1, 1):
+        rows = x[y == label].reshape(-1, p).astype(float, copy=False)
+        if len(rows) < 2:
+            raise InputError(f"a covariance needs two samples of class {label:+d}, and there are {len(rows)}")
+        mean = rows.mean(axis=0)
+        rows -= mean
+        covariance += rows.T @ rows / (2 * (len(rows) - 1))
+    covariance[np.diag_indices(p)] += 1e-4 * np.trace(covariance) / p
+    return mean, covariance
+
+
+@dataclass(frozen=True)
+class GaussianMixture:
+    """The paper's model of clean data, x ~ N(y·μ, C). Build it from a spectrum, or as the surrogate of real data."""
+
+    mean: NDArray
+    root: NDArray
+    """A matrix with C = root @ root.T, or the diagonal of one."""
+
+    @classmethod
+    def from_spectrum(
+        cls, eigenvalues: ArrayLike, mean: ArrayLike, multiplicities: ArrayLike | None = None
+    ) -> "GaussianMixture":
+        """A mixture in the eigenbasis of C. Each entry of `mean` lies on the first axis of its eigenspace."""
+        variances, coordinates = np.asarray(eigenvalues, dtype=float), np.asarray(mean, dtype=float)
+        counts = np.ones(variances.shape, int) if multiplicities is None else np.asarray(multiplicities)
+        if variances.ndim != 1 or not variances.shape == coordinates.shape == counts.shape:
+            raise InputError("eigenvalues, mean and multiplicities must be lists of one length")
+        if not np.isfinite([variances, coordinates]).all() or (variances < 0).any():
+            raise InputError("the eigenvalues and the mean must be finite, and no eigenvalue may be negative")
+        if counts.dtype.kind not in "iu" or (counts < 1).any():
+            raise InputError("multiplicities must be positive integers")
+        full_mean = np.zeros(counts.sum())
+        full_mean[np.cumsum(counts) - counts] = coordinates
+        return cls(full_mean, np.sqrt(np.repeat(variances, counts)))
+
+    @classmethod
+    def from_moments(cls, mean: ArrayLike, covariance: ArrayLike) -> "GaussianMixture":
+        """The mixture with these moments. Those of :func:`class_moments` give the paper's Gaussian surrogate."""
+        mu, matrix = np.asarray(mean, dtype=float), np.asarray(covariance, dtype=float)
+        if mu.ndim != 1 or matrix.shape != 2 * mu.shape:
+            raise InputError(f"a mean of shape {mu.shape} does not go with a covariance of shape {matrix.shape}")
+        try:
+            return cls(mu, np.linalg.cholesky(matrix))
+        except np.linalg.LinAlgError:
+            raise InputError("the covariance must be positive definite; from_spectrum takes a singular one") from None
+
+    def sample(
+        self, n: int, rng: np.random.Generator | int | None = None, dtype: type = np.float64
+    ) -> tuple[NDArray, NDArray]:
+        """`n` samples and their labels, which alternate, so that the classes are balanced."""
+        y = np.resize([-1, 1], n)
+        x = np.random.default_rng(rng).standard_normal((n, len(self.mean)), dtype=dtype)
+        root = self.root.astype(dtype)
+        x = x @ root.T if root.ndim == 2 else np.multiply(x, root, out=x)
+        x[0::2] -= self.mean
+        x[1::2] += self.mean
+        return x, y
+
+    def margin_variance(self, coef: NDArray) -> NDArray:
+        """θ'Cθ for each row θ of `coef`."""
+        return np.square(coef @ self.root if self.root.ndim == 2 else coef * self.root).sum(axis=-1)

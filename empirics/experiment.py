@@ -1,0 +1,57 @@
+"""What a figure module receives, and what it returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from backdoor_theory.output import Rows
+from empirics.agreement import Agreement
+from empirics.cifar import cifar10
+from empirics.sweep import Run, sweep
+
+
+@dataclass
+class Experiment:
+    """The user's choices: how large to run, where, and on which images."""
+
+    scale: str
+    out: Path
+    seed: int = 42
+    jobs: int = 1
+    scheduler: str | None = None
+    classes: Sequence[int | str] = (0, 1)
+    source: str | Path | None = None
+
+    @cached_property
+    def cifar10(self) -> dict[str, NDArray]:
+        """The ``images`` and labels ``y`` of the two classes, as the data of a sweep."""
+        return dict(zip(("images", "y"), cifar10(self.classes, self.source), strict=True))
+
+    def seeds(self, count: int) -> list[int]:
+        """The first `count` seeds. The paper's start at 42."""
+        return list(range(self.seed, self.seed + count))
+
+    def sweep(
+        self, train: Callable, settings: Sequence[Mapping[str, Any]], data: Mapping[str, NDArray] | None = None
+    ) -> list[Run]:
+        """:func:`empirics.sweep.sweep`, in a folder that all figures share."""
+        return sweep(train, settings, self.out / "runs", data=data, jobs=self.jobs, scheduler=self.scheduler)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A figure, with what it takes to check and to repeat it."""
+
+    figure: Figure
+    rows: Rows
+    """The plotted numbers, which become the CSV file. All rows have the same keys."""
+    settings: Mapping[str, Any]
+    """Every parameter, and the seeds."""
+    findings: Sequence[str] = ()
+    """Sentences that state what was measured."""
+    agreements: Sequence[Agreement] = field(default_factory=tuple)

@@ -1,0 +1,61 @@
+"""Where the runs of a sweep execute: in local processes, or on a Dask cluster. Both yield results as they finish."""
+
+from collections.abc import Callable, Generator, Mapping
+from importlib import import_module
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from backdoor_theory.errors import InputError
+
+Tasks = Mapping[int, Mapping[str, Any]]
+Results = Generator[tuple[int, Any], None, None]
+
+
+def on_this_machine(train: Callable, tasks: Tasks, data: dict, jobs: int) -> Results:
+    """Run `tasks` in `jobs` processes, which share the data through a memory map. One job runs in this process."""
+    import joblib
+
+    with _one_thread(), joblib.parallel_config("loky", inner_max_num_threads=1):
+        parallel = joblib.Parallel(min(jobs, len(tasks)), batch_size=1, return_as="generator_unordered")
+        yield from parallel(joblib.delayed(_run)(task, train, data) for task in tasks.items())
+
+
+def on_cluster(train: Callable, tasks: Tasks, data: dict, scheduler: str) -> Results:
+    """Run `tasks` on the Dask cluster at `scheduler`, which repeats the work of any worker that it loses.
+
+    joblib's Dask backend is not used, as it scatters large arguments, and those die with the worker that holds them.
+    """
+    try:
+        import dask
+        import distributed
+    except ModuleNotFoundError:
+        raise InputError("a scheduler needs Dask: pip install 'backdoor-theory[cluster]'") from None
+    try:
+        client = distributed.Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
+    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        # As a task, the data stays with the scheduler, which can send it again.
+        shared: distributed.Future = client.submit(dict, data, pure=False)
+        futures = client.map(_run_on_worker, list(tasks.items()), train=train, data=shared, pure=False)
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except (distributed.KilledWorker, distributed.CancelledError) as error:
+                raise ConnectionError(f"the cluster lost a run; the finished ones are saved. {error}") from error
+
+
+def _run(task: tuple[int, Mapping[str, Any]], train: Callable, data: dict) -> tuple[int, Any]:
+    index, settings = task
+    return index, train(**data, **settings)
+
+
+def _run_on_worker(task: tuple[int, Mapping[str, Any]], train: Callable, data: dict) -> tuple[int, Any]:
+    _one_thread()  # left in force: lifting it would affect the runs in the worker's other threads
+    return _run(task, train, data)
+
+
+def _one_thread() -> threadpool_limits:
+    import_module("scipy.linalg")  # SciPy has a BLAS of its own, and only a loaded one can be limited
+    return threadpool_limits(1)
