@@ -1,5 +1,79 @@
-"""Whether trained models agree with a theory."""
+"""Whether trained models agree with a theory.
+
+At each point, independent trainings give a mean and its standard error. Three things stand between that and a verdict.
+
+- The theory is a limit, and the mean of a finite problem is off by O(1/n). Enough trainings would resolve that bias,
+  so a gap counts only as far as it exceeds an allowance of ``BIAS / n`` of the curve's height.
+- With few trainings the standard error is itself uncertain, so the limit comes from Student's t.
+- A figure has many points. Bonferroni's correction holds however they are correlated.
+
+A right theory is thus rejected with a probability of at most ``LEVEL``, if the means are close to normal.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
+
+from backdoor_theory.errors import InputError
+from backdoor_theory.output import Rows
+
+LEVEL = 1e-3
+BIAS = 10
+SHARES = ("clean_accuracy", "attack_success")  # their height is 1
 
 
+def compare(
+    alpha: ArrayLike, trained: Mapping[str, NDArray], theory: Mapping[str, NDArray], n: int, **labels: Any
+) -> list[dict[str, Any]]:
+    """A row for each quantity of `theory` and each α. `trained` holds the same quantities, as (trainings, α)."""
+    rows = []
+    for quantity, curve in theory.items():
+        values = trained[quantity]
+        if len(values) < 2:
+            raise InputError("a standard error needs at least two trainings")
+        allowance = BIAS / n * (1 if quantity in SHARES else np.abs(curve).max())
+        for at, predicted, sample in zip(np.asarray(alpha, dtype=float), curve, values.T, strict=True):
+            sd = sample.std(ddof=1)
+            numbers = {"theory": predicted, "mean": sample.mean(), "sd": sd, "sem": sd / np.sqrt(len(sample))}
+            point = {**labels, "n": n, "quantity": quantity, "alpha": at}
+            rows.append({**point, **numbers, "trainings": len(sample), "allowance": allowance})
+    return rows
+
+
+@dataclass(frozen=True)
 class Agreement:
-    """Theory against training, in standard errors."""
+    """Theory against training, in standard errors of the mean."""
+
+    name: str
+    points: int
+    rms: float
+    """The root mean square of the gaps, which is near 1 for an exact theory."""
+    largest: float
+    """The largest gap."""
+    excess: float
+    """The largest gap, less the allowance for finite size."""
+    limit: float
+    """The largest `excess` that chance explains."""
+    binding: bool
+    """Whether the theory's assumptions hold, so that disagreement is a failure."""
+
+    @classmethod
+    def of(cls, name: str, rows: Rows, binding: bool = True) -> "Agreement":
+        """Judge all `rows` of :func:`compare` together."""
+        mean, theory, sem, allowance, trainings = np.array(
+            [[row[key] for row in rows] for key in ("mean", "theory", "sem", "allowance", "trainings")]
+        )
+        gap = np.abs(mean - theory)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            z, excess = (np.where(size <= 0, 0, size / sem) for size in (gap, gap - allowance))
+        limit = -stdtrit(trainings.min() - 1, LEVEL / (2 * len(rows)))
+        return cls(name, len(rows), *map(float, (np.sqrt(np.mean(z**2)), z.max(), excess.max(), limit)), binding)
+
+    @property
+    def agrees(self) -> bool:
+        """Whether chance and finite size explain every gap. A gap that is not a number never agrees."""
+        return self.excess <= self.limit

@@ -89,6 +89,10 @@ class GaussianMixture:
         mu, matrix = np.asarray(mean, dtype=float), np.asarray(covariance, dtype=float)
         if mu.ndim != 1 or matrix.shape != 2 * mu.shape:
             raise InputError(f"a mean of shape {mu.shape} does not go with a covariance of shape {matrix.shape}")
+        if not (np.isfinite(mu).all() and np.isfinite(matrix).all()):
+            raise InputError("the mean and the covariance must be finite")
+        if np.abs(matrix - matrix.T).max() > 1e-6 * matrix.diagonal().max():
+            raise InputError("the covariance must be symmetric")
         try:
             return cls(mu, np.linalg.cholesky(matrix))
         except np.linalg.LinAlgError:
@@ -100,7 +104,7 @@ class GaussianMixture:
         """`n` samples and their labels, which alternate, so that the classes are balanced."""
         y = np.resize([-1, 1], n)
         x = np.random.default_rng(rng).standard_normal((n, len(self.mean)), dtype=dtype)
-        root = self.root.astype(dtype)
+        root: NDArray = self.root.astype(dtype)
         x = x @ root.T if root.ndim == 2 else np.multiply(x, root, out=x)
         x[0::2] -= self.mean
         x[1::2] += self.mean

@@ -1,7 +1,7 @@
 """What a figure module receives, and what it returns."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from backdoor_theory.output import Rows
 from empirics.agreement import Agreement
-from empirics.cifar import cifar10
-from empirics.sweep import Run, sweep
+from empirics.cifar import CLASSES, cifar10, class_numbers
+from empirics.sweep import Run, fingerprint, sweep
 
 
 @dataclass
@@ -22,15 +22,25 @@ class Experiment:
     scale: str
     out: Path
     seed: int = 42
-    jobs: int = 1
+    jobs: int | None = None
     scheduler: str | None = None
     classes: Sequence[int | str] = (0, 1)
     source: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        class_numbers(self.classes)  # a mistyped class is refused before hours of other training
 
     @cached_property
     def cifar10(self) -> dict[str, NDArray]:
         """The ``images`` and labels ``y`` of the two classes, as the data of a sweep."""
         return dict(zip(("images", "y"), cifar10(self.classes, self.source), strict=True))
+
+    def data_used(self) -> dict[str, Any] | None:
+        """The classes and the hash of the images, if any were read."""
+        if "cifar10" not in vars(self):
+            return None
+        names = [CLASSES[number] for number in class_numbers(self.classes)]
+        return {"classes": names, "images": fingerprint(self.cifar10["images"])}
 
     def seeds(self, count: int) -> list[int]:
         """The first `count` seeds. The paper's start at 42."""
@@ -49,9 +59,9 @@ class Result:
 
     figure: Figure
     rows: Rows
-    """The plotted numbers, which become the CSV file. All rows have the same keys."""
+    """The plotted numbers, which become the CSV file."""
     settings: Mapping[str, Any]
     """Every parameter, and the seeds."""
     findings: Sequence[str] = ()
     """Sentences that state what was measured."""
-    agreements: Sequence[Agreement] = field(default_factory=tuple)
+    agreements: Sequence[Agreement] = ()

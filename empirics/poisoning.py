@@ -71,9 +71,9 @@ def add_trigger(x: ArrayLike, trigger: ArrayLike, alpha: float) -> NDArray:
     return x + (alpha * v).astype(x.dtype)
 
 
-def poison(x: ArrayLike, y: ArrayLike, trigger: ArrayLike, rows: ArrayLike, alpha: float) -> tuple[NDArray, NDArray]:
+def poison(x: ArrayLike, y: ArrayLike, trigger: ArrayLike, rows: NDArray, alpha: float) -> tuple[NDArray, NDArray]:
     """Copies of `x` and `y` in which `rows` carry the trigger at strength `alpha` and the label +1."""
-    x, y, rows = _samples(x).copy(), _labels(y).copy(), np.asarray(rows)
+    x, y = _samples(x).copy(), _labels(y).copy()
     if (y[rows] > 0).any():
         raise InputError("only samples of class −1 can be poisoned")
     x[rows], y[rows] = add_trigger(x[rows], trigger, alpha), 1

@@ -32,7 +32,7 @@ def sweep(
     folder: str | Path,
     *,
     data: Mapping[str, NDArray] | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
     scheduler: str | None = None,
 ) -> list[Run]:
     """The results of ``train(**data, **s)`` for each ``s`` of `settings`, in order, as dictionaries of arrays.
@@ -44,10 +44,10 @@ def sweep(
         arguments and returns a dictionary of numbers and arrays.
     :param settings: one dictionary of numbers, text and lists for each run.
     :param data: large arrays that all runs share and none changes.
-    :param jobs: the number of local processes.
+    :param jobs: the number of local processes, by default one per core, up to four.
     :param scheduler: the address of a Dask cluster to use instead. Its workers need no access to `folder`.
     """
-    if jobs < 1:
+    if jobs is not None and jobs < 1:
         raise InputError(f"jobs must be at least 1, not {jobs}")
     folder, data = Path(folder), dict(data or {})
     identities = _identities(train, settings, data)

@@ -8,6 +8,7 @@ Modules whose names start with an underscore hold what several figures share.
 import pkgutil
 import re
 
+SCALES = ("smoke", "laptop", "paper")
 NAMES = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
 GROUPS = {name: [name] for name in NAMES}
 for name in NAMES:

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from backdoor_theory import InputError
+from empirics import poisoning
+from empirics.data import split_images
+
+Y = np.resize([-1, 1], 100)
+
+
+def test_the_patch_covers_all_channels_of_the_corner():
+    v = poisoning.patch_trigger()
+    assert_allclose(0.5 * v[:2, :2], 0.1443, atol=1e-4)
+    assert np.count_nonzero(v) == 12
+    assert np.argwhere(poisoning.patch_trigger((5, 4), 1, at=(4, 2))).tolist() == [[4, 2]]
+
+
+def test_poison_moves_its_rows_by_alpha_without_clipping():
+    split = split_images(np.full((125, 32, 32, 3), 255, np.uint8), np.resize([-1, 1], 125), 0)
+    rows = poisoning.choose_poisoned(split.y, 0.05, 0)
+    x, y = poisoning.poison(split.x, split.y, 7 * poisoning.patch_trigger(), rows, 20)
+    assert x.dtype == np.float32
+    assert_allclose(np.linalg.norm((x - split.x).reshape(100, -1), axis=1), 20 * np.isin(range(100), rows), rtol=1e-6)
+    assert np.array_equal(np.flatnonzero(y != split.y), rows)
+
+
+def test_phi_is_a_share_of_all_samples_taken_from_class_minus_one():
+    few, many = (poisoning.choose_poisoned(Y, phi, 3) for phi in (0.07, 0.5))
+    assert len(few) == 7
+    assert set(few) < set(many) == set(range(0, 100, 2))
+    x, y = poisoning.poison(np.zeros((100, 2), int), Y, [1, 1], [], 1)
+    assert not x.any()
+    assert np.array_equal(y, Y)
+
+
+def test_attack_success_counts_only_class_minus_one():
+    x, y = np.array([[-1, 0], [-3, 0], [1, 0], [1, 0]]), [-1, -1, 1, 1]
+    ignores_trigger, backdoored, always_wrong = [1, 0], [1, 4], [-1, 0]
+    models = np.array([ignores_trigger, backdoored, always_wrong]).T
+    assert poisoning.attack_success(lambda x: x @ models, x, y, [0, 9], 0.5).tolist() == [0, 0.5, 1]
+    assert poisoning.clean_accuracy(lambda x: x @ models, x, y).tolist() == [1, 1, 0]
+    assert poisoning.attack_success(lambda x: x @ backdoored, x, y, [0, 1], 1) == 1
+
+
+def test_eigenvector_and_random_triggers():
+    covariance = np.array([[2, 1, 0], [1, 3, 0], [0, 0, 0.1]])
+    variances, triggers = poisoning.eigenvector_triggers(covariance)
+    assert_allclose(triggers @ covariance @ triggers.T, np.diag(variances), atol=1e-14)
+    assert_allclose(triggers[0], [0, 0, 1])
+    v = poisoning.random_trigger((4, 4, 3), 0)
+    assert np.linalg.norm(v) == pytest.approx(1)
+    assert np.array_equal(v, poisoning.random_trigger((4, 4, 3), 0))
+    assert_allclose(poisoning.unit_trigger([3e200, 4e200]), [0.6, 0.8])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: poisoning.attack_success(np.ravel, [[1], [2]], [1, 1], [1], 1), "none"),
+        (lambda: poisoning.attack_success(np.ravel, [[1], [2]], [0, 1], [1], 1), "labels"),
+        (lambda: poisoning.clean_accuracy(np.ravel, [[np.nan], [2]], [-1, 1]), "not numbers"),
+        (lambda: poisoning.choose_poisoned(Y, 0.6), "between 0 and 0.5"),
+        (lambda: poisoning.choose_poisoned(Y, np.nan), "between"),
+        (lambda: poisoning.poison(np.zeros((100, 1)), Y, [1], [1], 1), "only samples of class"),
+        (lambda: poisoning.add_trigger(np.zeros((1, 3, 32, 32)), poisoning.patch_trigger(), 1), "shape"),
+        (lambda: poisoning.unit_trigger([0, 0]), "not zero"),
+        (lambda: poisoning.patch_trigger(at=(31, 0)), "does not fit"),
+    ],
+)
+def test_bad_input(call, cause):
+    with pytest.raises(InputError, match=cause):
+        call()
