@@ -32,7 +32,9 @@ def print_table(rows: Rows, title: str | None = None) -> None:
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading, value in rows[0].items():
-        table.add_column(Text(printable(heading)), justify="left" if isinstance(value, str) else "right", overflow="fold")
+        table.add_column(
+            Text(printable(heading)), justify="left" if isinstance(value, str) else "right", overflow="fold"
+        )
     for row in rows:
         table.add_row(*(Text(f"{v:#.4g}" if isinstance(v, float) else printable(v)) for v in row.values()))
     console = Console(highlight=False)

@@ -5,7 +5,15 @@ from contextlib import AbstractContextManager
 import matplotlib
 
 # The Okabe-Ito palette, which stays distinct under colour blindness.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#666666"
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+    "#666666",
+)
 
 
 def figure_style() -> AbstractContextManager[None]:
