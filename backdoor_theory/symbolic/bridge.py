@@ -1,0 +1,134 @@
+"""The bridge to numbers: the general closed forms, rearranged to be quick and stable, and printed as code.
+
+Each quantity is expanded over its denominator first, so that whatever cancels has cancelled exactly.
+"""
+
+import textwrap
+from collections.abc import Sequence
+
+import sympy
+from sympy import Expr, Matrix
+
+from backdoor_theory.symbolic import printing
+from backdoor_theory.symbolic import symbols as s
+from backdoor_theory.symbolic.derivations.general import DETERMINANT, M_1, M_2, D_proj, Delta_G, E, alpha_0, in_alpha
+from backdoor_theory.symbolic.derivations.scores import score_slope
+from backdoor_theory.symbolic.derivations.variance import GRAM_RCR, S, eta_mu, eta_v, variance
+from backdoor_theory.symbolic.shape import rank, tidy
+
+PREAMBLE = '''"""The squared-loss closed forms for any trigger, as arithmetic on numbers or arrays of any precision.
+
+`Delta_G` is the determinant of the Gram matrix of (μ, v) under R. `a_ww` and `a_wv` belong to the Gram matrix of
+(w, v) under RCR, where w = μ − (g_muv/g_vv)·v. `slack` is 1 − ρ. Each is an argument because the caller can compute
+it without cancellation.
+"""
+
+from typing import Any
+'''
+a_ww, a_wv, misfit, slack, r_1, r_2 = sympy.symbols("a_ww a_wv misfit slack r_1 r_2")
+RESIDUALS = {r_1: 1 - M_1, r_2: 1 - M_2}
+MEANS = [s.eta1, s.eta2, eta_mu, eta_v, s.h_mu, s.h_v, misfit]
+Lines = dict[Expr, Expr]
+
+
+def source() -> str:
+    """A module with no imports but ``typing``."""
+    return "\n\n".join([PREAMBLE, _means(), _means_at_infinity(), _variance(), _terms(), _alpha_star(), _quartic()])
+
+
+def _function(name: str, doc: str, lines: Lines, outputs: Sequence[Expr]) -> str:
+    """The source of a function that runs `lines`, with common subexpressions computed once."""
+    inputs = sorted(sympy.Tuple(*lines.values()).free_symbols - set(lines), key=rank)
+    shared, rights = sympy.cse(list(lines.values()), sympy.numbered_symbols("t"), order="none")
+    steps = dict(shared) | dict(zip(lines, rights, strict=True))
+    edges = [(used, left) for left, right in steps.items() for used in right.free_symbols if used in steps]
+    order = sympy.topological_sort((list(steps), edges), key=list(steps).index)
+    body = "\n".join(f"{left} = {printing.python(steps[left])}" for left in order).replace("Abs", "abs")
+    arguments = ", ".join(f"{argument}: Any" for argument in inputs + ["sqrt"] * ("sqrt" in body))
+    block = f'"""{doc}"""\n{body}\nreturn {", ".join(map(str, outputs))}'
+    return f"def {name}(*, {arguments}) -> Any:\n{textwrap.indent(block, '    ')}\n"
+
+
+def _numerator(quantity: Expr) -> Expr:
+    """The polynomial in α that is `quantity` times D_proj."""
+    return in_alpha(variance()[RESIDUALS.get(quantity, quantity) * D_proj])
+
+
+def _hoisted(name: Expr, polynomial: Expr, *variables: Expr) -> tuple[Lines, Expr]:
+    """Lines that compute a polynomial's coefficients, and its Horner form in them. Only that touches the variables."""
+    terms = sympy.Poly(polynomial, *variables).as_dict()
+    names = {powers: sympy.Symbol(f"{name}_{''.join(map(str, powers))}") for powers in terms}
+    return {names[powers]: in_alpha(terms[powers]) for powers in sorted(terms)}, sympy.horner(
+        sympy.Poly(names, *variables)
+    )
+
+
+def _from_residuals() -> Lines:
+    d = variance()
+    etas = {eta: in_alpha(d[eta / RESIDUALS[r]]) * r for eta, r in [(s.eta1, r_1), (s.eta2, r_2)]}
+    return etas | {misfit: d.results[E].subs({value: r for r, value in RESIDUALS.items()})}
+
+
+def _means() -> str:
+    lines, denominator = _hoisted(D_proj, variance()[D_proj], s.alpha)
+    lines[D_proj] = denominator
+    for name in (r_1, r_2, eta_mu, s.h_mu, s.h_v):
+        factors, numerator = _hoisted(name, _numerator(name), s.alpha)
+        lines |= factors | {name: numerator / D_proj}
+    lines |= _from_residuals() | {eta_v: variance().results[eta_v]}
+    return _function("means", "The first-order quantities. `misfit` is the mean square of 1 − M_c.", lines, MEANS)
+
+
+def _means_at_infinity() -> str:
+    def leading(quantity: Expr) -> Expr:
+        return in_alpha(_numerator(quantity).diff(s.alpha, 2))
+
+    limits = {name: leading(name) / leading(sympy.S.One) for name in (r_1, r_2, eta_mu, eta_v, s.h_mu, s.h_v)}
+    return _function(
+        "means_at_infinity", "The limit of `means` as α grows, for φ > 0.", limits | _from_residuals(), MEANS
+    )
+
+
+def _signal() -> Expr:
+    """The signal part of σ² in the basis (w, v). In (μ, v) its terms cancel when the trigger lies along the mean."""
+    coordinates = Matrix([eta_mu, s.h_v / s.g_vv])
+    return coordinates.dot(GRAM_RCR.xreplace({s.a_mumu: a_ww, s.a_muv: a_wv}) * coordinates)
+
+
+def _variance() -> str:
+    lines, signal = _hoisted(S, _signal(), eta_mu, s.h_v)
+    totals = {name: variance().results[name].xreplace({E: misfit, 1 - s.rho: slack}) for name in (s.sigma2, s.gamma)}
+    return _function("variance", "σ² and γ, from the results of `means`.", lines | {S: signal} | totals, list(totals))
+
+
+def _terms() -> str:
+    results = variance().results
+    signal = [a * results[S].coeff(a) for a in (s.a_mumu, s.a_vv, s.a_muv)]
+    terms = dict(zip(sympy.symbols("mean trigger cross noise"), [*signal, results[s.zeta]], strict=True))
+    return _function("variance_terms", "The four terms of σ² (eq 29).", terms, list(terms))
+
+
+def _alpha_star() -> str:
+    """α₀ + √(α₀² + K), with the root rationalised so that a negative α₀ cancels nothing."""
+    results = variance().results
+    radical, size, offset = results[s.alpha_star] - alpha_0, abs(alpha_0), sympy.Symbol("offset")
+    used = radical.free_symbols | results[alpha_0].free_symbols
+    lines = {name: value for name, value in results.items() if name in used}
+    lines |= {offset: alpha_0 + size, s.alpha_star: offset + (radical**2 - alpha_0**2) / (radical + size)}
+    return _function("alpha_star", "The α at which h_v peaks, for φ > 0.", lines, [s.alpha_star])
+
+
+def _quartic() -> str:
+    """Attack success is Φ of a quadratic in α over the root of a quartic. In its slope the fifth power cancels."""
+    d = variance()
+    outer_first = s.alpha, s.alpha_test, s.rho, a_ww, a_wv, s.a_vv, s.tau, s.g_mumu, s.g_vv, Delta_G, s.g_muv, s.phi
+    ring = sympy.ZZ.poly_ring(*outer_first).ring
+    linear = {name: _numerator(name) for name in (eta_mu, s.h_mu, s.h_v)}
+    top = (d.results[s.attack_success].args[0] * sympy.sqrt(s.sigma2)).xreplace(linear)
+    parts = {S: (_signal() * s.g_vv**2).expand().xreplace(linear), E: in_alpha(d[E * D_proj**2]) * s.g_vv**2}
+    square = sympy.numer(d.results[s.sigma2]).xreplace(parts)
+    rise = ring(score_slope(top, square, s.alpha)) % ring(DETERMINANT[Delta_G] - Delta_G)
+    names = sympy.symbols(f"p_:{rise.degree() + 1}")
+    lines = {name: tidy(rise.coeff_wrt(0, power).as_expr(), *outer_first) for power, name in enumerate(names)}
+    doc = "The coefficients, the constant first, of a quartic in α with the sign of the slope of attack success."
+    return _function("attack_quartic", doc, lines, names)

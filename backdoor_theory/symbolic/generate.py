@@ -1,0 +1,34 @@
+"""Writes what must load without sympy: the closed forms as arithmetic for the solver, and in print for ``formula``.
+
+Run ``python -m backdoor_theory.symbolic.generate`` after changing a derivation. A test fails until you do.
+"""
+
+import json
+from pathlib import Path
+
+from backdoor_theory.symbolic import bridge
+from backdoor_theory.symbolic.catalogue import FORMULAS, formula
+from backdoor_theory.symbolic.symbols import NOTATION, PARAMETERS
+
+HEADER = "Written by `python -m backdoor_theory.symbolic.generate`. Do not edit."
+
+
+def arithmetic() -> str:
+    return f"# {HEADER}\n# fmt: off\n# ruff: noqa: E501\n{bridge.source()}"
+
+
+def printed() -> str:
+    formulas = {
+        name: {"summary": summary, "cases": {case: formula(name, case).to_dict() for case in cases}}
+        for name, (summary, cases) in FORMULAS.items()
+    }
+    parameters = {name: NOTATION[name].meaning for name in PARAMETERS}
+    table = {"header": HEADER, "parameters": parameters, "formulas": formulas}
+    return json.dumps(table, indent=1, ensure_ascii=False) + "\n"
+
+
+FILES = {Path(__file__).with_name("generated.py"): arithmetic, Path(__file__).with_name("generated.json"): printed}
+
+if __name__ == "__main__":
+    for path, content in FILES.items():
+        path.write_text(content(), encoding="utf-8")

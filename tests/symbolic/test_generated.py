@@ -1,0 +1,104 @@
+import inspect
+import itertools
+import math
+import subprocess
+import sys
+
+import mpmath
+import numpy as np
+import pytest
+
+from backdoor_theory.symbolic import generate, generated
+
+GEOMETRIES = {
+    "overlapping": ([2, 0.5, 1, 3], [1, 0.5, -1, 0], [1, 2, 0, 1]),
+    "opposed": ([2, 0.5, 1, 3], [1, 0.5, -1, 0], [-1, -2, 1, 1]),
+    "orthogonal": ([2, 0.5, 1, 3], [1, 2, 0, 0], [0, 0, 3, 4]),
+    "parallel": ([2, 0.5, 1, 3], [3, 0, 0, 4], [3, 0, 0, 4]),
+    "nearly parallel": ([2, 0.5, 1, 3], [3, 1e-6, 0, 4], [3, 0, 0, 4]),
+    "no mean": ([2, 0.5, 1, 3], [0, 0, 0, 0], [1, 2, 0, 1]),
+    "singular": ([2, 1e-9, 0, 3], [1, 0.5, -1, 0], [1, 2, 1, 1]),
+}
+MEANS = ["eta1", "eta2", "eta_mu", "eta_v", "h_mu", "h_v", "misfit"]
+
+
+def call(function, values, **more):
+    return function(**{name: (values | more)[name] for name in inspect.signature(function).parameters})
+
+
+def rounded(point):
+    return {name: float(value) for name, value in vars(point).items()}
+
+
+def everything(values, means=generated.means):
+    results = dict(zip(MEANS, call(means, values), strict=True))
+    return results | dict(zip(["sigma2", "gamma"], call(generated.variance, values | results), strict=True))
+
+
+@pytest.mark.parametrize("path", generate.FILES, ids=lambda path: path.name)
+def test_committed_files_are_current(path):
+    assert path.read_text(encoding="utf-8") == generate.FILES[path](), generate.__doc__
+
+
+def test_loads_without_sympy():
+    code = "import sys, backdoor_theory.symbolic.generated; sys.exit('sympy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_floats_lose_no_digits(reference, geometry):
+    for n, lam, phi, alpha in itertools.product([4, math.inf], [1e-7, 0.3], [0, 1e-6, 0.1, 0.5], [0, 0.7, 1e6]):
+        if (geometry == "no mean" and n == math.inf and phi * alpha == 0) or (n, phi, alpha) == (math.inf, 0.5, 0):
+            continue  # θ is zero, so there is no score
+        exact = rounded(reference(*GEOMETRIES[geometry], n=n, lam=lam, phi=phi, alpha=alpha))
+        for name, value in everything(exact).items():
+            assert value == pytest.approx(exact[name], rel=1e-13, abs=1e-90), (name, n, lam, phi, alpha)
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_limit_of_strong_triggers(reference, geometry):
+    exact = rounded(reference(*GEOMETRIES[geometry], n=10, lam=0.3, phi=0.1, alpha=1e30))
+    for name, value in everything(exact, generated.means_at_infinity).items():
+        assert value == pytest.approx(exact[name], rel=1e-13, abs=1e-25), name
+
+
+def test_terms_add_up(reference):
+    exact = rounded(reference(*GEOMETRIES["overlapping"], n=10, lam=0.3, phi=0.1, alpha=2))
+    mean, trigger, cross, noise = call(generated.variance_terms, exact)
+    assert mean == pytest.approx((exact["eta1"] - exact["eta2"]) ** 2 * exact["a_mumu"])
+    assert trigger == pytest.approx(4 * exact["eta2"] ** 2 * exact["a_vv"])
+    assert noise == pytest.approx(exact["zeta"])
+    assert mean + trigger + cross + noise == pytest.approx(exact["sigma2"], rel=1e-14)
+
+
+def test_runs_on_arrays_of_long_numbers(reference):
+    points = [vars(reference(*GEOMETRIES["overlapping"], n=10, lam="0.3", phi="0.1", alpha=a)) for a in (1, 5)]
+    exact = {name: np.array([point[name] for point in points]) for name in points[0]}
+    for name, value in everything(exact).items():
+        assert max(abs(value / exact[name] - 1)) < 1e-100, name
+
+
+@pytest.mark.parametrize("phi", [1e-9, 0.1, 0.5])
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_alpha_star_is_the_peak(reference, geometry, phi):
+    def at(alpha):
+        return reference(*GEOMETRIES[geometry], n=10, lam=1e-3, phi=phi, alpha=alpha)
+
+    peak = call(generated.alpha_star, rounded(at(1)), sqrt=math.sqrt)
+    assert at(peak * (1 - 1e-13)).h_v < at(peak).h_v > at(peak * (1 + 1e-13)).h_v
+
+
+@pytest.mark.parametrize("phi", [1e-6, 0.1, 0.5])
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_quartic_gives_the_turning_points_of_attack_success(reference, geometry, phi):
+    def at(alpha):
+        return reference(*GEOMETRIES[geometry], n=10, lam=1e-3, phi=phi, alpha=alpha)
+
+    quartic = call(generated.attack_quartic, rounded(at(1)))[::-1]
+    with mpmath.workdps(40):
+        roots = [
+            float(r) for r in mpmath.polyroots(np.trim_zeros(quartic, "f"), 500, extraprec=200) if not r.imag and r > 0
+        ]
+    for alpha in [1e-3, 1, 1e5, *(root * (1 + side) for root in roots for side in (-1e-13, 1e-13))]:
+        rises = at(alpha + at(alpha).alpha * 1e-30).score > at(alpha).score
+        assert rises == (mpmath.mp.polyval([at(c).alpha for c in quartic], alpha) > 0), alpha
