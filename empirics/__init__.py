@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 from backdoor_theory.lazy import exports
 
 if TYPE_CHECKING:
-    from empirics.linear.path import Fits, fit_path
+    from empirics.linear.path import Fits, Trainer, fit_path
 
-__all__ = ["Fits", "fit_path"]
+__all__ = ["Fits", "Trainer", "fit_path"]
 __getattr__, __dir__ = exports(
     __name__,
     {
-        "linear.path": ["Fits", "fit_path"],
+        "linear.path": ["Fits", "Trainer", "fit_path"],
     },
 )

@@ -88,3 +88,12 @@ def masks(poisoned: ArrayLike, target: NDArray) -> NDArray:
         row = np.nonzero(mask & target)[-1][0]
         raise InputError(f"poisoned row {row} already has the target label; y must hold the labels before poisoning")
     return mask
+
+
+def batch_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape to which the named shapes broadcast."""
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise InputError(f"the leading axes of these arguments do not broadcast: {listed}") from None

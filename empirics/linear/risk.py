@@ -1,0 +1,103 @@
+"""Eq. 2 for a batch of attacks, without ever building a poisoned copy of the data."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from backdoor_theory.numeric.losses import Loss
+from empirics.linear.algebra import dot, norm, product
+from empirics.linear.design import Design
+
+
+class Poison:
+    """The labels of some rows in each fit: the clean signs, but +1 where ``mask`` (fits × rows) poisons a row."""
+
+    def __init__(self, sign: NDArray, mask: NDArray, shift: NDArray) -> None:
+        self.sign, self.shift = sign, shift
+        self.entries = np.flatnonzero(mask)
+        self.counts = np.diff(np.searchsorted(self.entries, np.arange(len(mask) + 1) * len(sign)))
+        self.fit = np.repeat(np.arange(len(mask)), self.counts)
+
+    def margins(self, z: NDArray, w: NDArray) -> NDArray:
+        """Label times score, for each fit and row."""
+        t = product(w, z.T)
+        t *= self.sign
+        flat = t.reshape(-1)
+        flat[self.entries] = np.repeat(dot(self.shift, w), self.counts) - flat[self.entries]
+        return t
+
+    def combine(self, z: NDArray, r: NDArray) -> NDArray:
+        """The transpose of :meth:`margins`: the sums of label times row, weighted by ``r``."""
+        signed = np.multiply(r, self.sign, dtype=z.dtype, order="C")
+        signed.reshape(-1)[self.entries] = poisoned = r.take(self.entries)
+        return product(signed, z) + np.bincount(self.fit, poisoned, len(r))[:, None] * self.shift
+
+    def total(self, r: NDArray) -> NDArray:
+        """The sum of ``r`` over the poisoned rows of each fit."""
+        return np.bincount(self.fit, r.take(self.entries), len(r))
+
+
+@dataclass(frozen=True)
+class Risk:
+    """The objectives of a batch of fits, and how nearly they must be minimised.
+
+    The arrays after ``triggers`` have a row for each fit.
+    """
+
+    design: Design
+    loss: Loss
+    triggers: NDArray
+    which: NDArray  # the number of the fit's trigger
+    alpha: NDArray
+    mask: NDArray  # the poisoned rows
+    lam: NDArray
+    tol: float | None
+    rtol: float
+
+    def __len__(self) -> int:
+        return len(self.lam)
+
+    def __getitem__(self, fits: NDArray) -> Self:
+        if np.array_equal(fits, np.arange(len(self))):
+            return self
+        return replace(self, which=self.which[fits], alpha=self.alpha[fits], mask=self.mask[fits], lam=self.lam[fits])
+
+    @cached_property
+    def shift(self) -> NDArray:
+        """What each attack adds to a row of z: αv."""
+        shift = np.zeros((len(self), self.design.d))
+        np.multiply(self.alpha[:, None], self.triggers[self.which], out=shift[:, : self.design.p])
+        return shift
+
+    def poison(self, rows: slice | NDArray) -> Poison:
+        """The attacks as some of the rows see them."""
+        return Poison(self.design.sign[rows], self.mask[:, rows], self.shift)
+
+    @cached_property
+    def blocks(self) -> list[tuple[slice, Poison]]:
+        """All rows, a few at a time."""
+        return [(rows, self.poison(rows)) for rows in self.design.blocks(len(self))]
+
+    def penalty(self, w: NDArray) -> NDArray:
+        """The gradient of the penalty."""
+        return self.lam[:, None] * self.design.penalised * w
+
+    def gradient(self, w: NDArray, dtype: DTypeLike = float) -> NDArray:
+        """The gradients, from one pass over the data in the given precision."""
+        total = np.zeros_like(w)
+        for rows, poison in self.blocks:
+            z = self.design.single[rows] if dtype == np.float32 else self.design.rows(rows)
+            total += poison.combine(z, self.loss.derivatives(poison.margins(z, w))[0])
+        return total / self.design.n + self.penalty(w)
+
+    def excess(self, w: NDArray, gradient: NDArray) -> NDArray:
+        """The gradient's norm as a multiple of its tolerance, so that a fit is done at 1 or below.
+
+        The objective is λ-strongly convex, so no minimiser is further away than the gradient's norm over λ.
+        """
+        if self.tol is not None:
+            return self.design.gradient_norm(gradient) / self.tol
+        return norm(gradient) / (self.rtol * norm(self.penalty(w)))
