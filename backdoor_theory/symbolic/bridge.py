@@ -110,10 +110,8 @@ def _terms() -> str:
 
 def _alpha_star() -> str:
     """α₀ + √(α₀² + K), with the root rationalised so that a negative α₀ cancels nothing."""
-    results = variance().results
-    radical, size, offset = results[s.alpha_star] - alpha_0, abs(alpha_0), sympy.Symbol("offset")
-    used = radical.free_symbols | results[alpha_0].free_symbols
-    lines = {name: value for name, value in results.items() if name in used}
+    lines = {name: value for name, value in variance().equations_for(s.alpha_star).items() if name != Delta_G}
+    radical, size, offset = lines[s.alpha_star] - alpha_0, abs(alpha_0), sympy.Symbol("offset")
     lines |= {offset: alpha_0 + size, s.alpha_star: offset + (radical**2 - alpha_0**2) / (radical + size)}
     return _function("alpha_star", "The α at which h_v peaks, for φ > 0.", lines, [s.alpha_star])
 

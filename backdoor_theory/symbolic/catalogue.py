@@ -9,6 +9,7 @@ from backdoor_theory.errors import InputError
 from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.closed_form import Formula
 from backdoor_theory.symbolic.derivations import general, orthogonal, scores, spectra, variance
+from backdoor_theory.symbolic.shape import rank
 from backdoor_theory.symbolic.steps import Derivation
 
 DERIVATIONS = {
@@ -36,7 +37,7 @@ def _from(widest: str, quantity: Expr) -> dict[str, Expr]:
 
 
 FORMULAS = {
-    "alpha-star": Entry("α*², the squared trigger strength at which h_v peaks", _from("general", s.alpha_star**2)),
+    "alpha-star": Entry("α*², where h_v peaks", _from("general", s.alpha_star**2)),
     "h-v-peak": Entry("The value of h_v at its peak", _from("general", s.h_v_peak)),
     "h-mu": Entry("The benign projection", _from("general", s.h_mu)),
     "h-v": Entry("The trigger projection", _from("general", s.h_v)),
@@ -53,8 +54,8 @@ FORMULAS = {
     "dip-margin": Entry("Accuracy dips along α exactly if this is positive", _from("orthogonal", scores.W_0)),
     "dip": Entry("α² at the bottom of that dip", _from("orthogonal", s.alpha_dip**2)),
     "accuracy-gain": Entry("Has the sign of Acc(∞) − Acc(0)", _from("orthogonal", scores.G)),
-    "attack-peak": Entry("The quartic in α at whose root attack success peaks", _from("orthogonal", scores.P)),
-    "reach": Entry("The least α_test² that lets attack success reach 50%", _from("orthogonal", s.alpha_reach**2)),
+    "attack-peak": Entry("Attack success peaks at the root of this quartic", _from("orthogonal", scores.P)),
+    "reach": Entry("The least α_test² at which an attack reaches 50%", _from("orthogonal", s.alpha_reach**2)),
     "dh-mu-dalpha": Entry("The slope of h_μ in α", _from("orthogonal", Derivative(s.h_mu, s.alpha))),
     "dh-v-dalpha": Entry("The slope of h_v in α", _from("orthogonal", Derivative(s.h_v, s.alpha))),
     "dh-mu-dphi": Entry("The slope of h_μ in φ", _from("orthogonal", Derivative(s.h_mu, s.phi))),
@@ -84,7 +85,9 @@ def formula(name: str, case: str | None = None) -> Formula:
     """The closed form that ``backdoor-theory formula`` lists as `name`, by default in the widest case that it has."""
     quantities = FORMULAS[_choose(name, FORMULAS, "a formula")].quantities
     case = next(iter(quantities)) if case is None else _choose(case, quantities, f"a case of {name}")
-    return Formula(name, case, quantities[case], derivation(CASES[case]))
+    d = derivation(CASES[case])
+    implied = sorted(d.fixed | ({s.tau} if case == "isotropic" else set()), key=rank)
+    return Formula(name, case, d.equations_for(quantities[case]), {symbol: d[symbol] for symbol in implied})
 
 
 def alpha_star_squared(case: str = "general") -> Expr:

@@ -97,20 +97,20 @@ def variance_terms(*, tau: Any, rho: Any, a_mumu: Any, a_muv: Any, a_vv: Any, et
 
 def alpha_star(*, tau: Any, phi: Any, g_mumu: Any, g_muv: Any, g_vv: Any, Delta_G: Any, sqrt: Any) -> Any:
     """The α at which h_v peaks, for φ > 0."""
-    t0 = 2*phi
-    t1 = tau*g_muv
-    t2 = tau*(1 - phi)*Delta_G
-    t3 = tau*phi
-    n_epsilon = t1*(1 - t0)
-    A_epsilon = t3*(g_vv + 2*t2)
+    t2 = 2*phi
+    t3 = tau*g_muv
+    t4 = tau*(1 - phi)*Delta_G
+    t5 = tau*phi
+    d_epsilon = -t2*t3
     B = 1 + tau*g_mumu
-    d_epsilon = -t0*t1
-    C_epsilon = t3*(g_vv + t2)
+    C_epsilon = t5*(g_vv + t4)
+    n_epsilon = t3*(1 - t2)
+    A_epsilon = t5*(g_vv + 2*t4)
     alpha_0 = -n_epsilon/A_epsilon
-    t4 = abs(alpha_0)
-    t5 = (B + d_epsilon*alpha_0)/C_epsilon
-    offset = t4 + alpha_0
-    alpha_star = offset + t5/(t4 + sqrt(t5 + alpha_0**2))
+    t0 = (B + d_epsilon*alpha_0)/C_epsilon
+    t1 = abs(alpha_0)
+    offset = t1 + alpha_0
+    alpha_star = offset + t0/(t1 + sqrt(t0 + alpha_0**2))
     return alpha_star
 
 

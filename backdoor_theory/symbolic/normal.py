@@ -15,6 +15,9 @@ class Phi(sympy.Function):
     def fdiff(self, argindex: int = 1) -> Expr:
         return sympy.exp(-(self.args[0] ** 2) / 2) / sympy.sqrt(2 * sympy.pi)
 
+    def _eval_is_real(self) -> bool | None:
+        return self.args[0].is_real
+
     def _eval_mpmath(self) -> tuple[Any, tuple[Expr, ...]]:
         return mpmath.ncdf, self.args
 

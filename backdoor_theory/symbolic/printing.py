@@ -36,7 +36,7 @@ def text(expression: Expr) -> str:
         of = text(expression.expr)
         return f"∂{of if expression.expr.is_Symbol else f'({of})'}/∂{text(expression.variables[0])}"
     line = re.sub(r"\*\*(\d+)", lambda power: power[1].translate(SUPERSCRIPTS), python(expression))
-    line = line.replace("*", " ").replace("-", "−")
+    line = re.sub(r"sqrt\((\d+)\)", r"√\1", line).replace("*", " ").replace("-", "−")
     return re.sub(r"[A-Za-z]\w*", lambda name: _spelled(name[0]), line, flags=re.ASCII)
 
 

@@ -7,7 +7,7 @@ from sympy import Expr
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.symbolic import printing
-from backdoor_theory.symbolic.shape import Definitions, written_out
+from backdoor_theory.symbolic.shape import Definitions, rank, written_out
 from backdoor_theory.symbolic.symbols import PARAMETERS
 
 
@@ -61,6 +61,19 @@ class Derivation:
         """The results that define a symbol other than a free parameter."""
         defined = (left for left in self.results if left.is_Symbol)
         return {left: self.results[left] for left in defined if left in self.fixed or left.name not in PARAMETERS}
+
+    def equations_for(self, quantity: Expr) -> dict[Expr, Expr]:
+        """The result for `quantity`, then each abbreviation that it rests on, before those that it uses in turn."""
+        names, found = self.names, {}
+
+        def visit(left: Expr, right: Expr) -> None:
+            for symbol in sorted(right.free_symbols, key=rank, reverse=True):
+                if symbol in names and symbol not in found:
+                    visit(symbol, names[symbol])
+            found[left] = right
+
+        visit(quantity, quantity.xreplace(self.results))
+        return dict(reversed(found.items()))
 
     def __getitem__(self, quantity: str | Expr) -> Expr:
         names = self.names

@@ -1,7 +1,5 @@
 """An independent reference: the paper's eq 15 solved as a dense system, in 120 digits."""
 
-# ruff: noqa: F841 (`dense` returns all its scalars by name)
-
 from types import SimpleNamespace
 
 import mpmath
@@ -12,7 +10,7 @@ mp.dps = 120
 
 
 def dense(eigenvalues, mean, trigger, *, n, lam, phi, alpha, alpha_test="0.5"):
-    lam, phi, alpha, alpha_test = map(mp.mpf, (lam, phi, alpha, alpha_test))
+    n, lam, phi, alpha, alpha_test = map(mp.mpf, (n, lam, phi, alpha, alpha_test))
     spectrum = [mp.mpf(value) for value in eigenvalues]
     C, mu, v = mp.diag(spectrum), mp.matrix(mean), mp.matrix(trigger)
     v /= mp.norm(v)
