@@ -1,13 +1,15 @@
-"""Dense linear algebra, all through scipy's BLAS.
-
-numpy and scipy each bring their own BLAS, and the two thread pools fight for the cores when calls alternate.
-"""
+"""Dense linear algebra, arranged for a large matrix and a few vectors."""
 
 from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
+
+from empirics.linear.threads import borrowed, each
+
+BLOCK = 2**19  # entries of the data that a thread takes at once
 
 
 def dot(a: NDArray, b: NDArray) -> NDArray:
@@ -20,12 +22,23 @@ def norm(a: NDArray) -> NDArray:
     return np.sqrt(dot(a, a))
 
 
+def runs(length: int, size: int) -> list[slice]:
+    """Slices of nearly equal length, at most ``size``, that cover ``range(length)``."""
+    size = -(-length // -(-length // size))
+    return [slice(start, start + size) for start in range(0, length, size)]
+
+
 def product(a: NDArray, b: NDArray) -> NDArray:
-    """``a @ b`` in the precision of ``b``, which is not copied."""
-    a, flip = a.astype(b.dtype, copy=False), not b.flags.c_contiguous
-    if len(a) == 1:
-        return get_blas_funcs("gemv", [b])(1, b if flip else b.T, a[0], trans=flip)[None]
-    return get_blas_funcs("gemm", [b])(1, b if flip else b.T, a.T, trans_a=flip).T
+    """``a @ b`` for a few rows ``a``, in the precision of ``b``."""
+    a = a.astype(b.dtype, copy=False)
+    if len(a) * b.size <= 2**18:  # BLAS would not start its threads.
+        return a @ b
+    parts = runs(max(b.shape), max(BLOCK // min(b.shape), 256))
+    if len(b) > b.shape[1]:
+        return reduce(np.add, each(lambda part: a[:, part] @ b[part], parts))
+    result = np.empty((len(a), b.shape[1]), b.dtype)
+    list(each(lambda part: np.matmul(a, b[:, part], out=result[:, part]), parts))
+    return result
 
 
 def gram(blocks: Iterable[NDArray], scale: float = 1) -> NDArray:
@@ -47,7 +60,7 @@ def cholesky(matrix: NDArray, ridge: NDArray | float = 0) -> NDArray:
     for jitter in limits.eps * 16.0 ** np.arange(6):
         factor[:] = matrix
         np.fill_diagonal(factor, matrix.diagonal() * (1 + jitter) + ridge + limits.tiny)
-        factor, failed = get_lapack_funcs("potrf", [factor])(factor, lower=1, clean=0, overwrite_a=1)
+        factor, failed = get_lapack_funcs("potrf", [factor])(factor, lower=1, overwrite_a=1)
         if not failed:
             return factor
     return factor * np.nan
@@ -56,4 +69,5 @@ def cholesky(matrix: NDArray, ridge: NDArray | float = 0) -> NDArray:
 def solve(factor: NDArray, rows: NDArray) -> NDArray:
     """``rows @ inv(factor @ factor.T)`` for a lower triangular factor."""
     potrs = get_lapack_funcs("potrs", [factor])
-    return potrs(factor, rows.T.astype(factor.dtype), lower=1, overwrite_b=1)[0].T.astype(float, copy=False)
+    with borrowed():
+        return potrs(factor, rows.T.astype(factor.dtype), lower=1, overwrite_b=1)[0].T.astype(float, copy=False)

@@ -3,9 +3,12 @@
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-EVERY_ROW = slice(None)
+from empirics.linear.algebra import BLOCK, product, runs
+from empirics.linear.threads import each
+
+ALL = slice(None)
 
 
 class Design:
@@ -26,25 +29,40 @@ class Design:
             self.centre = np.einsum("ij->j", x, dtype=float, casting="same_kind") / self.n
             self.constant = float(np.abs(x[:: 1 + self.n // 64] - self.centre).mean()) or 1.0
 
-    def rows(self, rows: slice | NDArray = EVERY_ROW, dtype: DTypeLike = float) -> NDArray:
-        """Some rows of z, which may share memory with x."""
+    def rows(self, rows: slice | NDArray) -> NDArray:
+        """Some rows of z in float64, which may share memory with x."""
         x = self.x[rows]
-        if not self.intercept:
-            return np.ascontiguousarray(x, dtype)
-        z = np.empty((len(x), self.d), dtype)
-        np.subtract(x, self.centre, out=z[:, :-1], casting="same_kind")
-        z[:, -1] = self.constant
-        return z
+        return self._fill(np.empty((len(x), self.d)), x) if self.intercept else np.ascontiguousarray(x, float)
 
     @cached_property
     def single(self) -> NDArray:
         """All of z in float32."""
-        return self.rows(dtype=np.float32)
+        if self.x.dtype == np.float32 and self.x.flags.c_contiguous and not self.intercept:
+            return self.x
+        z = np.empty((self.n, self.d), np.float32)
+        list(each(lambda rows: self._fill(z[rows], self.x[rows]), self.blocks()))
+        return z
+
+    def _fill(self, z: NDArray, x: NDArray) -> NDArray:
+        self.centred(x, ALL, out=z[:, : self.p])
+        z[:, self.p :] = self.constant
+        return z
+
+    def centred(self, x: NDArray, columns: slice | NDArray, out: NDArray) -> None:
+        """Write a part of x less its centre, rounding only afterwards."""
+        if self.intercept:
+            np.subtract(x, self.centre[columns], out=out, casting="same_kind")
+        else:
+            out[:] = x
+
+    @cached_property
+    def mean(self) -> NDArray:
+        """The mean of label times row."""
+        return sum(each(lambda rows: product(self.sign[None, rows], self.rows(rows))[0], self.blocks())) / self.n
 
     def blocks(self, fits: int = 1) -> list[slice]:
         """Runs of rows that stay in the cache, along with their margins under so many fits."""
-        size = max(min(2**20 // self.d, 2**16 // fits), min(256, self.n // 4), 1)
-        return [slice(start, start + size) for start in range(0, self.n, size)]
+        return runs(self.n, max(min(BLOCK // self.d, 2**16 // fits), min(256, self.n // 4), 1))
 
     def classifier(self, w: NDArray) -> tuple[NDArray, NDArray]:
         """The coefficients and intercepts for which the weights stand."""

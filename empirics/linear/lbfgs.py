@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from empirics.linear.algebra import dot
-from empirics.linear.design import EVERY_ROW
+from empirics.linear.design import ALL
 from empirics.linear.line import Margins
 from empirics.linear.preconditioner import Operator, Preconditioner
 from empirics.linear.risk import Risk
 
-PAIRS = 10
+PAIRS = 6
 ITERATIONS = 400
 PATIENCE = 30  # iterations without progress
 RESOLUTION = 1e-13  # the fall in the squared gradient that float32 can follow
@@ -49,6 +49,30 @@ class History:
         return -r - (b.mT @ s)[:, 0]
 
 
+class Progress:
+    """How each fit's gradient has been falling."""
+
+    def __init__(self, excess: NDArray) -> None:
+        self.excess, self.rate = excess, np.ones_like(excess)
+        self.first, self.record, self.waited = np.full((3, len(excess)), np.inf)
+
+    def keep(self, fits: NDArray) -> None:
+        """Forget all other fits."""
+        vars(self).update({name: values[fits] for name, values in vars(self).items()})
+
+    def continues(self, excess: NDArray, descent: NDArray) -> NDArray:
+        """Record a step, and return which fits both need another and can profit from it."""
+        self.excess, self.rate = excess, excess / self.excess
+        self.first = np.where(self.first == np.inf, descent, self.first)
+        self.waited = np.where(descent < self.record / 2, 0, self.waited + 1)
+        self.record = np.where(self.waited, self.record, descent)
+        return (excess > 0.8) & (descent > RESOLUTION * self.first) & (self.waited < PATIENCE)
+
+    def about_to_finish(self) -> bool:
+        """Whether one more step, even a third as good as the last, will finish every fit."""
+        return bool(((self.rate > 0) & (self.excess * self.rate < 1 / 3)).all())
+
+
 def descend(
     risk: Risk, w: NDArray, gradient: NDArray, preconditioner: Preconditioner, dtype: DTypeLike, sample: NDArray | None
 ) -> NDArray:
@@ -58,55 +82,44 @@ def descend(
     None all margins are at hand, and the gradient follows from how they change, so that the rounding in float32
     products shrinks with the steps.
     """
-    rows = EVERY_ROW if sample is None else sample
-    z, poison = risk.design.single[rows], risk.poison(rows)
-    margins = Margins(risk.loss, poison.margins(z, w).astype(dtype, copy=False))
-    history, result, active = History(*w.shape), w.copy(), np.arange(len(w))
+    rows = ALL if sample is None else sample
+    z, poison, cold = risk.design.single[rows], risk.poison(rows), not w.any()
+    margins = Margins(risk.loss, np.zeros((len(w), len(z)), dtype) if cold else poison.margins(z, w).astype(dtype))
+    history, progress = History(*w.shape), Progress(risk.excess(w, gradient))
+    result, active, trail = w.copy(), np.arange(len(w)), []
     preconditioner.prepare(len(w))
-    record, waited, trail = np.full(len(w), np.inf), np.zeros(len(w)), []
     initial: Operator | None = None
     for iteration in range(ITERATIONS):
-        if initial is None or not iteration & (iteration - 1):
-            curvature = margins.curvature + np.abs(margins.slope) / 1000
-            initial = preconditioner.operator(risk, curvature.mean(axis=1) + 1e-30, poison.total(curvature) / len(z))
+        if initial is None or iteration in (1, 3, 9, 27):
+            h = margins.curvature + np.abs(margins.slope) / 1000  # A piecewise loss may have no curvature here.
+            initial = preconditioner.operator(risk, h.mean(axis=1), poison.total(h) / len(z), cold and not iteration)
         direction = history.direction(gradient, initial)
         descent = -dot(gradient, direction)
         step, change = margins.advance(poison.margins(z, direction), descent, dot(direction, risk.penalty(direction)))
         s = step[:, None] * direction
-        if sample is None:
-            y = poison.combine(z, change) / len(z) + risk.penalty(s)
-        else:
-            y = risk.gradient(w + s, dtype) - gradient
+        if progress.about_to_finish():  # The caller's check will be the gradient after this step.
+            result[active] = w + s
+            break
+        y = (
+            poison.combine(z, change) / len(z) + risk.penalty(s)
+            if sample is None
+            else risk.gradient(w + s, dtype) - gradient
+        )
         w, gradient = w + s, gradient + y
         history.add(s, y)
 
         sound = (descent > 0) & (dot(gradient, direction) < descent)
         result[active[sound]] = w[sound]
-        if not iteration:
-            floor = RESOLUTION * descent
-        excess = risk.excess(w, gradient)
-        waited = np.where(descent < record / 2, 0, waited + 1)
-        record = np.where(waited, record, descent)
-        going = np.flatnonzero(sound & ~(excess <= 0.8) & (descent > floor) & (waited < PATIENCE))
+        going = np.flatnonzero(sound & progress.continues(risk.excess(w, gradient), descent))
         if not going.size:
             break
-        trail.append(np.log(excess[going]).mean())
         if going.size < len(w):
             risk, active, w, gradient = risk[going], active[going], w[going], gradient[going]
-            record, waited, floor, poison, initial = record[going], waited[going], floor[going], risk.poison(rows), None
-            margins.keep(going)
-            history.keep(going)
-        if worth_reweighing(trail, preconditioner.cost(len(w))):
+            poison, initial = risk.poison(rows), None
+            for state in margins, history, progress:
+                state.keep(going)
+        trail.append(np.log(progress.excess).mean())
+        if preconditioner.outdated(len(w), trail):
             preconditioner.reweigh(risk, w)
             trail, initial = [], None
     return result
-
-
-def worth_reweighing(trail: list[float], cost: float) -> bool:
-    """Whether a fresh Gram matrix, which about halves the iterations that remain, would save more than it costs.
-
-    ``trail`` is the logarithm of the gradient's excess at each iteration since the last one was built.
-    """
-    if len(trail) < max(5, cost / 2):
-        return False
-    return trail[-1] > (2 * cost + 6) * (trail[-4] - trail[-1]) / 3

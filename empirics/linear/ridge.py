@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.blas import dsymm
 
-from empirics.linear.algebra import cholesky, dot, gram, norm, product, solve
+from empirics.linear.algebra import cholesky, dot, gram, norm, solve
 from empirics.linear.design import Design
 from empirics.linear.risk import Risk
 
@@ -15,29 +15,14 @@ class Ridge:
     """The normal equations of the clean data."""
 
     def __init__(self, design: Design) -> None:
-        self.design, self.mean = design, np.zeros(design.d)
-
-        def counted(rows: slice) -> NDArray:
-            z = design.rows(rows)
-            self.mean += product(design.sign[None, rows], z)[0] / design.n
-            return z
-
-        self.gram = gram(map(counted, design.blocks()), 1 / design.n)
+        self.gram = gram(map(design.rows, design.blocks()), 1 / design.n)
 
     def minimise(self, risk: Risk) -> tuple[NDArray, NDArray, NDArray]:
         """The weights and gradients of fits that share one λ, and whether each has converged.
 
-        With s = αv, and u the sum of the poisoned rows over n, poisoning adds su' + us' + φss' to the Gram matrix,
-        and 2u + φs to the mean of label times row.
+        With s = αv, poisoning adds su' + us' + φss' to the Gram matrix, which Woodbury's identity absorbs.
         """
-        design, s = self.design, risk.shift
-        u, phi = np.zeros_like(s), np.zeros((len(s), 1))
-        touched = np.flatnonzero(risk.mask.any(axis=0))
-        for block in design.blocks(len(s)):
-            if (rows := touched[block]).size:
-                mask = risk.mask[:, rows].astype(float, order="C")
-                u += product(mask, design.rows(rows)) / design.n
-                phi += mask.sum(axis=1, keepdims=True) / design.n
+        design, s, (phi, u), mean = risk.design, risk.shift, risk.moments, risk.mean
         factor = cholesky(self.gram, risk.lam[0] * design.penalised)
         solved_s, solved_u = np.split(solve(factor, np.vstack([s, u])), 2)
         ss, su, uu = dot(s, solved_s)[:, None], 1 + dot(s, solved_u)[:, None], dot(u, solved_u)[:, None] - phi
@@ -48,15 +33,10 @@ class Ridge:
                 ss * uu - su**2
             )
 
-        def residual(w: NDArray) -> NDArray:
-            sw, uw = dot(s, w)[:, None] - 1, dot(u, w)[:, None]
-            return (
-                dsymm(1, self.gram, w.T, lower=1).T + risk.penalty(w) - self.mean + u * (sw - 1) + s * (uw + phi * sw)
-            )
-
-        w = inverse(self.mean + 2 * u + phi * s)
-        gradient = residual(w)
-        # The residual cannot see the rounding in the Gram matrix. Where that could matter, go back to the data.
+        w = inverse(mean)
+        sw, uw = dot(s, w)[:, None], dot(u, w)[:, None]
+        gradient = dsymm(1, self.gram, w.T, lower=1).T + u * sw + s * (uw + phi * sw) + risk.penalty(w) - mean
+        # That gradient cannot see the rounding in the Gram matrix. Where that could matter, go back to the data.
         scale = np.sqrt(self.gram.diagonal() + phi * s**2)
         unseen = 4 * EPS * scale * (1 + dot(scale, np.abs(w)))[:, None]
         if (risk.excess(w, np.abs(gradient) + unseen) <= 1).all():

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from backdoor_theory.numeric.losses import Loss
 from empirics.linear.algebra import dot, norm, product
 from empirics.linear.design import Design
+from empirics.linear.threads import each
 
 
 class Poison:
@@ -87,11 +88,31 @@ class Risk:
 
     def gradient(self, w: NDArray, dtype: DTypeLike = float) -> NDArray:
         """The gradients, from one pass over the data in the given precision."""
-        total = np.zeros_like(w)
-        for rows, poison in self.blocks:
+
+        def part(block: tuple[slice, Poison]) -> NDArray:
+            rows, poison = block
             z = self.design.single[rows] if dtype == np.float32 else self.design.rows(rows)
-            total += poison.combine(z, self.loss.derivatives(poison.margins(z, w))[0])
-        return total / self.design.n + self.penalty(w)
+            return poison.combine(z, self.loss.derivatives(poison.margins(z, w))[0])
+
+        return sum(each(part, self.blocks)) / self.design.n + self.penalty(w)
+
+    @cached_property
+    def moments(self) -> tuple[NDArray, NDArray]:
+        """φ, the share of the rows that is poisoned, as a column; and u, the sum of those rows of z over n."""
+        phi, u = np.zeros((len(self), 1)), np.zeros_like(self.shift)
+        touched = np.flatnonzero(self.mask.any(axis=0))
+        for block in self.design.blocks(len(self)):
+            if (rows := touched[block]).size:
+                mask = self.mask[:, rows].astype(float, order="C")
+                phi += mask.sum(axis=1, keepdims=True)
+                u += product(mask, self.design.rows(rows))
+        return phi / self.design.n, u / self.design.n
+
+    @property
+    def mean(self) -> NDArray:
+        """The mean of label times row, after poisoning."""
+        phi, u = self.moments
+        return self.design.mean + 2 * u + phi * self.shift
 
     def excess(self, w: NDArray, gradient: NDArray) -> NDArray:
         """The gradient's norm as a multiple of its tolerance, so that a fit is done at 1 or below.

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from empirics.linear import span
+from empirics.linear.algebra import norm
 from empirics.linear.design import Design
 from empirics.linear.lbfgs import descend
 from empirics.linear.newton import newton
@@ -60,10 +61,10 @@ class Solver:
         return np.sort(np.random.default_rng(0).choice(n, size, replace=False)) if 3 * size < n else None
 
     def minimise(self, risk: Risk, start: NDArray) -> Outcome:
-        """Solve every fit, up to the first that cannot be solved."""
+        """Solve every fit. ``start`` is a guess at the weights."""
         outcome = Outcome(start.copy(), np.full_like(start, np.nan), np.zeros(len(risk), bool))
-        if self.design.p > 1.5 * (self.design.n + len(risk.triggers)):
-            self._in_span(risk, outcome)
+        if self.design.p > 1.25 * (self.design.n + len(risk.triggers)):
+            self._wide(risk, outcome)
             return outcome
         if risk.loss.name == "squared":
             for fits in batches(risk.lam, 1, BATCH):
@@ -74,13 +75,12 @@ class Solver:
         for fit in np.argwhere(~outcome.done):
             w, done = newton(risk[fit], outcome.w[fit])
             outcome.record(fit, w, risk[fit].gradient(w), done)
-            if not done:
-                break
         return outcome
 
     def _by_lbfgs(self, risk: Risk, w: NDArray) -> Outcome:
         """Each round gains what float32 allows, and the next starts from the gradient in float64."""
-        outcome = Outcome(w, risk.gradient(w, np.float32), np.zeros(len(w), bool))
+        gradient = risk.gradient(w, np.float32) if w.any() else risk.loss.derivatives(np.zeros(1))[0] * risk.mean
+        outcome = Outcome(w, gradient, np.zeros(len(w), bool))
         excess, fits, sample = np.full(len(w), np.inf), np.arange(len(w)), self.sample
         for dtype in [np.float32] + [float] * (ROUNDS - 1):
             # Without a sample, the margins of all rows must fit in about one copy of the data.
@@ -98,16 +98,27 @@ class Solver:
                 break
         return outcome
 
-    def _in_span(self, risk: Risk, outcome: Outcome) -> None:
+    def _wide(self, risk: Risk, outcome: Outcome) -> None:
+        """Try ever more accurate bases of the span. Only the last may vouch for a fit that the gradient does not."""
+        methods: list[span.Method] = [span.by_cholesky, span.by_qr]
+        if (risk.tol or risk.rtol / 1000) >= 1e-6 and risk.loss.name != "squared":
+            methods.insert(0, partial(span.by_cholesky, dtype=np.float32))
+        for method in methods:
+            if (fits := np.flatnonzero(~outcome.done)).size:
+                part = risk[fits]
+                w, gradient, done = self._in_span(part, method)
+                vouched = done & (method is span.by_qr and risk.tol is None)
+                outcome.record(fits, w, gradient, (part.excess(w, gradient) <= 1) | vouched)
+
+    def _in_span(self, risk: Risk, method: span.Method) -> Outcome:
+        """Solve a smaller problem. The gradients are those of the whole one; the verdicts, those of the small one."""
         design, n = self.design, self.design.n
-        for vectors, lift, exact in span.reductions(design, risk.triggers, rough=risk.tol is not None):
-            fits = np.flatnonzero(~outcome.done)
-            part, small = risk[fits], Design(vectors[:n], design.target, design.intercept)
-            reduced = replace(part, design=small, triggers=vectors[n:].astype(float), tol=risk.tol and risk.tol / 2)
-            w, _, done = Solver(small).minimise(reduced, np.zeros((len(fits), small.d)))
-            coef, offset = small.classifier(w)
-            w = np.column_stack([lift(coef), offset / design.constant])[:, : design.d]
-            gradient = part.gradient(w)
-            outcome.record(fits, w, gradient, (part.excess(w, gradient) <= 1) | done & (exact and risk.tol is None))
-            if outcome.done.all():
-                break
+        vectors, lift = method(design, risk.triggers)
+        small = Design(vectors[:n], design.target, design.intercept)
+        # The gradient in θ also gets the centre times that in the intercept, which the small problem cannot see.
+        tol = risk.tol and 0.9 * risk.tol / (1 + float(norm(design.centre)))
+        reduced = replace(risk, design=small, triggers=vectors[n:], tol=tol)
+        w, _, done = Solver(small).minimise(reduced, np.zeros((len(risk), small.d)))
+        coef, offset = small.classifier(w)
+        w = np.column_stack([lift(coef), offset / design.constant])[:, : design.d]
+        return Outcome(w, risk.gradient(w), done)

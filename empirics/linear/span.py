@@ -1,50 +1,46 @@
-"""Wide data in few coordinates: the minimiser lies in the span of the rows and the triggers.
+"""Wide data in few coordinates: the minimiser lies in the span of the centred rows and the triggers.
 
 Each function here returns those vectors in an orthonormal basis of their span, and the map back from that basis.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy.linalg import qr, solve_triangular
 
-from empirics.linear.algebra import cholesky, gram, product
+from empirics.linear.algebra import BLOCK, cholesky, gram, product, runs
 from empirics.linear.design import Design
+from empirics.linear.threads import borrowed, each
 
 Lift = Callable[[NDArray], NDArray]
+Method = Callable[[Design, NDArray], tuple[NDArray, Lift]]
 
 
-def stacked(design: Design, triggers: NDArray, dtype: DTypeLike) -> NDArray:
-    """The centred rows, then the triggers."""
-    vectors = np.empty((design.n + len(triggers), design.p), dtype)
-    if design.intercept:
-        np.subtract(design.x, design.centre, out=vectors[: design.n], casting="same_kind")
-    else:
-        vectors[: design.n] = design.x
-    vectors[design.n :] = triggers
+def stacked(design: Design, triggers: NDArray, columns: slice | NDArray, dtype: DTypeLike = float) -> NDArray:
+    """Some columns of the centred rows, and of the triggers below them."""
+    below = triggers[:, columns]
+    vectors = np.empty((design.n + len(below), below.shape[1]), dtype)
+    design.centred(design.x[:, columns], columns, out=vectors[: design.n])
+    vectors[design.n :] = below
     return vectors
 
 
-def by_cholesky(vectors: NDArray) -> tuple[NDArray, Lift]:
+def by_cholesky(design: Design, triggers: NDArray, dtype: DTypeLike = float) -> tuple[NDArray, Lift]:
     """Fast, but it squares the condition number."""
-    factor = np.tril(cholesky(gram([vectors.T])))
-    return factor, lambda w: product(
-        solve_triangular(factor, w.T.astype(factor.dtype), trans="T", lower=True, check_finite=False).T, vectors
-    ).astype(float, copy=False)
+    parts = runs(design.p, max(BLOCK // design.n, 256))
+    factor = cholesky(gram(stacked(design, triggers, part, dtype).T for part in parts))
+
+    def lift(w: NDArray) -> NDArray:
+        with borrowed():
+            dual = solve_triangular(factor, w.T.astype(dtype), trans="T", lower=True, check_finite=False).T
+        return np.hstack(list(each(lambda part: product(dual, stacked(design, triggers, part, dtype)), parts)))
+
+    return factor, lift
 
 
-def by_qr(vectors: NDArray) -> tuple[NDArray, Lift]:
+def by_qr(design: Design, triggers: NDArray) -> tuple[NDArray, Lift]:
     """Accurate in every column, whatever its scale, because the largest go first and the rows are pivoted."""
-    order = np.argsort(-np.abs(vectors).max(axis=0))
-    vectors[:] = vectors[:, order]
-    q, r, pivots = qr(vectors.T, overwrite_a=True, mode="economic", pivoting=True, check_finite=False)
+    order = np.argsort(-np.abs(stacked(design, triggers, slice(None))).max(axis=0))
+    q, r, pivots = qr(stacked(design, triggers, order).T, overwrite_a=True, mode="economic", pivoting=True)
     return r.T[np.argsort(pivots)], lambda w: product(w, q.T)[:, np.argsort(order)]
-
-
-def reductions(design: Design, triggers: NDArray, rough: bool) -> Iterator[tuple[NDArray, Lift, bool]]:
-    """From the fastest to the most accurate, each with whether it is the last."""
-    if rough:
-        yield *by_cholesky(stacked(design, triggers, np.float32)), False
-    yield *by_cholesky(stacked(design, triggers, float)), False
-    yield *by_qr(stacked(design, triggers, float)), True
