@@ -1,6 +1,7 @@
 """Every closed form and every derivation, by name."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from sympy import Derivative, Expr
@@ -53,7 +54,7 @@ FORMULAS = {
     "attack-success": Entry("Attack success at the test trigger", _from("general", s.attack_success)),
     "dip-margin": Entry("Accuracy dips along α exactly if this is positive", _from("orthogonal", scores.W_0)),
     "dip": Entry("α² at the bottom of that dip", _from("orthogonal", s.alpha_dip**2)),
-    "accuracy-gain": Entry("Has the sign of Acc(∞) − Acc(0)", _from("orthogonal", scores.G)),
+    "accuracy-gain": Entry("Has the sign of Acc(∞) − Acc(0)", _from("orthogonal", scores.gain)),
     "attack-peak": Entry("Attack success peaks at the root of this quartic", _from("orthogonal", scores.P)),
     "reach": Entry("The least α_test² at which an attack reaches 50%", _from("orthogonal", s.alpha_reach**2)),
     "dh-mu-dalpha": Entry("The slope of h_μ in α", _from("orthogonal", Derivative(s.h_mu, s.alpha))),
@@ -81,6 +82,7 @@ def derivation(name: str) -> Derivation:
     return DERIVATIONS[_choose(name, DERIVATIONS, "a derivation")]()
 
 
+@cache
 def formula(name: str, case: str | None = None) -> Formula:
     """The closed form that ``backdoor-theory formula`` lists as `name`, by default in the widest case that it has."""
     quantities = FORMULAS[_choose(name, FORMULAS, "a formula")].quantities

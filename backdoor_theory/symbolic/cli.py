@@ -93,11 +93,18 @@ def _best_fit(cases: dict[str, Any], given: set[str]) -> str:
 
 
 def _evaluate(name: str, case: str, values: dict[str, str], digits: int, style: str) -> None:
+    import sympy
+
     from backdoor_theory.symbolic import closed_form, printing
 
     chosen = closed_form.restored(name, case, FORMULAS[name]["cases"][case])
     exact = chosen.evaluate(**values)
-    row = {"name": name, "case": case, "exact": printing.python(exact), "decimal": str(exact.evalf(digits))}
+    row = {
+        "name": name,
+        "case": case,
+        "exact": printing.python(exact),
+        "decimal": sympy.sstr(exact.evalf(digits), full_prec=False),
+    }
     lines = {
         "text": f"{printing.text(chosen.quantity)} = {printing.text(exact)} ≈ {row['decimal']}  ({case})",
         "latex": f"{printing.latex(chosen.quantity)} = {printing.latex(exact)}",

@@ -16,7 +16,7 @@ ONE_LINE = 100
 IMPORTS = {"sqrt": "from numpy import sqrt\n", "Phi": "from scipy.special import ndtr as Phi\n"}
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Formula:
     """A closed form for one case. It prints as text, and a notebook typesets it.
 

@@ -27,7 +27,7 @@ def python(expression: Expr) -> str:
 def latex(expression: Expr) -> str:
     """LaTeX, without delimiters."""
     source = _Latex({"order": "none"}).doprint(_arranged(expression))
-    return re.sub(r"\b(prox|proj|eig)\b", r"\\mathrm{\1}", source)
+    return re.sub(r"\b(prox|proj|eig|gain)\b", r"\\mathrm{\1}", source)
 
 
 def text(expression: Expr) -> str:

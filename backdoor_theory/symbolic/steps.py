@@ -1,8 +1,8 @@
 """A derivation as data: steps that say why they are taken, and the equations that they yield."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import sympy
 from sympy import Expr
 
 from backdoor_theory.errors import InputError
@@ -82,7 +82,10 @@ class Derivation:
             if quantity not in by_name:
                 raise InputError(f"{quantity!r} is not defined here; choose from {', '.join(by_name)}")
             quantity = by_name[quantity]
-        return written_out(self.results.get(quantity, sympy.S(quantity)), names)
+        return written_out(self.results.get(quantity, quantity), names)
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter(self.steps)
 
     def __repr__(self) -> str:
         equations = (pair for step in self.steps for pair in step.equations.items())

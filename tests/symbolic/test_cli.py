@@ -5,10 +5,11 @@ import subprocess
 import sys
 
 import pytest
+import sympy
 from click.testing import CliRunner
 
 from backdoor_theory.cli import main
-from backdoor_theory.symbolic import formula
+from backdoor_theory.symbolic import Phi, formula
 from backdoor_theory.symbolic.catalogue import CASES, FORMULAS
 
 POINTS = {
@@ -51,6 +52,7 @@ def test_evaluates_the_case_that_fits_as_the_library_does(case):
     for name in (name for name, entry in FORMULAS.items() if case in entry.quantities):
         answer = json.loads(run(f"{name} {options} --format json"))
         assert answer["case"] == case
+        assert float(sympy.parse_expr(answer["exact"], {"Phi": Phi})) == pytest.approx(float(answer["decimal"]))
         assert float(answer["decimal"]) == pytest.approx(float(formula(name, case).evaluate(**values)), rel=1e-14)
 
 

@@ -44,11 +44,6 @@ def in_alpha(expression: Expr) -> Expr:
     return tidy(expression, alpha, tau, names=DETERMINANT)
 
 
-def over_denominator(d: Derivation, quantity: Expr) -> Expr:
-    """A quantity that is linear in η₁ and η₂, as a polynomial in α over D_proj."""
-    return in_alpha(d[quantity] * d[D_proj]) / D_proj
-
-
 def slope(top: Expr, bottom: Expr, variable: Symbol) -> Expr:
     """The numerator of the derivative of top/bottom."""
     return top.diff(variable) * bottom - top * bottom.diff(variable)
@@ -87,7 +82,8 @@ def fixed_point() -> Derivation:
     d.step(
         "margins",
         r"""The mean of $\theta$ is $R(\eta_1\mu_1 + \eta_2\mu_2)$, with $\mu_1 = \mu$ and $\mu_2 = \alpha v - \mu$. Its
-        products with $\mu_1$ and $\mu_2$ see $R$ only through three numbers, the Gram matrix $G$ of $(\mu, v)$.""",
+        products with $\mu_1$ and $\mu_2$ see $R$ only through the Gram matrix $G$ of $(\mu, v)$, whose entries are
+        $g_{\mu\mu} = \mu^\top R\mu$, $g_{\mu v} = \mu^\top Rv$ and $g_{vv} = v^\top Rv$.""",
         margins,
     )
     system, target = sympy.linear_eq_to_matrix(
@@ -101,7 +97,8 @@ def fixed_point() -> Derivation:
     numerators = system.adjugate() * target
     d.step(
         "eta",
-        r"Solve them by Cramer's rule. The determinant is eq 18, and it is positive.",
+        r"""Solve them by Cramer's rule. The determinant is eq 18. It is positive, because the system is the identity
+        plus a product of two positive semidefinite matrices.""",
         {
             **DETERMINANT,
             D_proj: in_alpha(system.det(method="berkowitz")),
@@ -123,7 +120,7 @@ def projections() -> Derivation:
     d.step(
         "proposition-9",
         r"Insert $\eta_1$ and $\eta_2$. This is Proposition 9 (eqs 16 and 17), exact for any trigger.",
-        {h: over_denominator(d, h) for h in linear},
+        {h: in_alpha(d[h * D_proj]) / D_proj for h in linear},
     )
     return d
 
@@ -152,7 +149,7 @@ def peak() -> Derivation:
     radicand = sympy.collect(root(about_zero.expand(), t**2).expand(), C_eps)
     d.step(
         "alpha-star",
-        r"""The parabola is symmetric about the zero $\alpha_0$ of $h_v$. Complete the square there, and take the larger
+        r"""$F_\epsilon$ is symmetric about the zero $\alpha_0$ of $h_v$. Complete the square there, and take the larger
         root.""",
         {alpha_0: root(top, alpha), alpha_star: alpha_0 + sympy.sqrt(radicand)},
     )

@@ -55,8 +55,8 @@ def orthogonal() -> Derivation:
     place = d.results[alpha_star].xreplace({alpha_0: d[alpha_0], C_eps: C})
     d.step(
         "alpha-star",
-        r"""So $\alpha_0 = 0$, and the peak is at $\alpha_\star^2 = B/C$ (eq 6). It moves out as $1/\sqrt{\phi}$ when
-        the poison is thinned.""",
+        r"""So $\alpha_0 = 0$, and the peak is at $\alpha_\star^2 = B/C$ (eq 6). With little poison it lies far out, in
+        proportion to $1/\sqrt{\phi}$.""",
         {
             alpha_star**2: tidy(d[place**2]),
             h_v_peak: d.results[h_v_peak].xreplace({A_eps: A_v, C_eps: C, d_eps: d[d_eps], alpha_star: place}),
@@ -74,8 +74,8 @@ def orthogonal() -> Derivation:
     )
     d.step(
         "proposition-5",
-        r"""The trigger's direction enters through $g_{vv} = v^\top Rv$ alone, and $h_v$ rises with it. Among orthogonal
-        triggers, the eigenvector of least variance therefore gives the largest $h_v$ (Proposition 5).""",
+        r"""The trigger's direction enters through $g_{vv}$ alone, and $h_v$ rises with it. Among orthogonal triggers,
+        the eigenvector of least variance therefore gives the largest $h_v$ (Proposition 5).""",
         derivatives(d, g_vv, of=[h_v]),
     )
     d.step(

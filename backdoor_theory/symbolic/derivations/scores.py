@@ -33,7 +33,7 @@ from backdoor_theory.symbolic.symbols import (
 )
 
 x, y, c, D, N, Q, V, V_0, V_4, W_1 = sympy.symbols("x y c D N Q V V_0 V_4 W_1", positive=True)
-W_0, Z, P, G = sympy.symbols("W_0 Z P G", real=True)
+W_0, Z, P, gain = sympy.symbols("W_0 Z P gain", real=True)
 
 
 def score_slope(top: Expr, square: Expr, variable: Symbol) -> Expr:
@@ -60,15 +60,20 @@ def accuracy() -> Derivation:
 
     d.step(
         "scale",
-        r"""Two numbers then carry the geometry and the trigger: the strength $x$ of the signal, and the strength $y$ of
-        the poison.""",
+        r"The formulas shorten in terms of the strength $x$ of the signal and the strength $y$ of the poison.",
         {x: tau * g_mumu, c: tau * phi * g_vv, y: c * alpha**2},
     )
     benign, triggered = scaled(h_mu * D_proj), scaled(alpha * h_v * D_proj)
+    factors = {N: benign / x, Q: triggered / y}
     d.step(
         "projections",
-        r"In these variables $h_\mu = xN/D$ and $\alpha h_v = yQ/D$.",
-        {N: benign / x, Q: triggered / y, D: scaled(D_proj)},
+        r"Rewrite the projections in them, and name the factors.",
+        {
+            D * h_mu: tidy(benign, names=factors),
+            D * alpha * h_v: tidy(triggered, names=factors),
+            **factors,
+            D: scaled(D_proj),
+        },
     )
     pieces = {total: sympy.Add(*(scaled(term * D_proj**2, N, Q) for term in d.results[total].args)) for total in (S, E)}
     top, bottom = sympy.fraction(variance().results[sigma2])
@@ -99,13 +104,13 @@ def accuracy() -> Derivation:
     ends, (first, _, last) = coefficients(top, y), coefficients(square, y)
     d.step(
         "ends",
-        r"""Compare $N^2/V$ at $y = 0$ and as $y \to \infty$, where $V \approx V_4y^2$. The gain in accuracy has the
-        sign of $G$. It is positive with noise and zero without, so the noise floor is why a strong trigger helps
-        accuracy.""",
+        r"""Compare $N^2/V$ at $y = 0$ and as $y \to \infty$, where $V \approx V_4y^2$. The change in accuracy has the
+        sign of the last line. That is positive with noise and zero without, so the noise floor is why a strong trigger
+        helps accuracy.""",
         {
             V_0: tidy(first, b_mu, rho),
             V_4: tidy(last, b_mu, rho),
-            G: tidy(ends[1] ** 2 * first - ends[0] ** 2 * last, names=_named(d, Q)),
+            gain: tidy(ends[1] ** 2 * first - ends[0] ** 2 * last, names=_named(d, Q)),
         },
     )
     return d
@@ -127,8 +132,8 @@ def attack() -> Derivation:
     d.step(
         "peak",
         r"""The slope of $Z/\sqrt{V}$ in $\alpha$ is a positive multiple of a quartic $P$. Its coefficients change sign
-        once, so by Descartes' rule it has one positive root, where attack success peaks. That is not where $h_v$
-        peaks.""",
+        once, so by Descartes' rule it has one positive root, where attack success peaks. In general that is not where
+        $h_v$ peaks.""",
         {P: tidy(rise / (2 * c * Q), alpha, names=_named(d, V_0, V_4, W_0, W_1, Q))},
     )
     d.step(

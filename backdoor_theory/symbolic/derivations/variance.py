@@ -50,8 +50,8 @@ def variance() -> Derivation:
     solved = root(sigma2 - split[sigma2].subs(zeta, split[zeta]).subs(gamma, d.results[gamma]), sigma2)
     d.step(
         "solve",
-        r"""The noise feeds on itself, since $\gamma$ holds $\sigma^2$. The loop is linear with gain $\rho < 1$, so it
-        can be solved.""",
+        r"""The noise feeds on itself, since $\gamma$ holds $\sigma^2$. The loop is linear, with gain $\rho$. Every
+        eigenvalue of $\tau CR$ is below 1, so $\rho \le \tau\delta = 1 - \tau$, and the loop can be closed.""",
         {sigma2: tidy(solved), gamma: tidy(d.results[gamma].subs(sigma2, solved))},
     )
     d.step(
