@@ -1,0 +1,247 @@
+"""Formulas that equal a loss and its derivatives, but round differently.
+
+Every rewriting here is an identity wherever its result is real. Numbers serve only to choose among identities, so a
+poor choice gives a formula that `stages` will not use, never a wrong one.
+"""
+
+import math
+from collections import defaultdict
+from functools import cache
+from typing import Any
+
+import mpmath
+import sympy
+from sympy import Add, Expr, Mul, S, exp
+
+from backdoor_theory.numeric.expression.functions import Acot, Excess, Expm1, Log1p, t
+
+mp = mpmath.MPContext()  # its exponents are unbounded, and its precision is nobody else's
+mp.prec = 400
+#: The most terms of a polynomial that is worth expanding.
+TERMS = 150
+
+
+def forms(loss: Expr) -> list[list[Expr]]:
+    """Formulas for L, for L′ and for L″, starting with the plain ones."""
+    plain = [loss, slope := loss.diff(t), slope.diff(t)]
+    found = [[formula] for formula in plain]
+    for tail in Tail(1), Tail(-1):
+        formula = tail.tidy(loss)
+        found[0].append(formula)
+        for order in 1, 2:
+            factored = Add(*(tail.factor(term.diff(t)) for term in Add.make_args(formula)))
+            formula = tail.tidy(factored)
+            found[order] += [factored, formula]
+    for formulas in found:
+        if formulas[0].is_polynomial(t) and is_small(formulas[0]):
+            formulas.insert(1, sympy.factor(formulas[0]))
+    return [list(dict.fromkeys(formulas)) for formulas in found]
+
+
+def is_small(e: Expr) -> bool:
+    """Whether `e`, put over one denominator and expanded, stays small enough for polynomial algebra to be quick."""
+
+    def terms(e: Expr) -> tuple[int, int]:
+        if e.is_Pow and e.exp.is_Rational and e.has(t, sympy.Dummy):
+            power = min(math.ceil(abs(e.exp)), TERMS**2)
+            above, below = (max(math.comb(min(n, TERMS) + power - 1, power), power // 20) for n in terms(e.base))
+            return (above, below) if e.exp > 0 else (below, above)
+        if not (e.is_Add or e.is_Mul):
+            return 1, 1
+        aboves, belows = zip(*map(terms, e.args), strict=True)
+        below = math.prod(belows)
+        return sum(a * below // b for a, b in zip(aboves, belows, strict=True)) if e.is_Add else math.prod(
+            aboves
+        ), below
+
+    return max(terms(e)) <= TERMS
+
+
+def _expand(e: Expr) -> Expr:
+    return e.expand() if is_small(e) else e
+
+
+def _product(*factors: Expr) -> Expr:
+    """The product with its exponentials merged, so that no large one meets a small one."""
+    growth, others = sympy.sift(Mul.make_args(Mul(*factors)), lambda f: isinstance(f, exp), binary=True)
+    power = Add(*(f.args[0] for f in growth))
+    if len(growth) > 1:
+        power = min(power, _expand(power), key=sympy.count_ops)
+    return Mul(*others, exp(power))
+
+
+def _times(e: Expr, factor: Expr) -> Expr:
+    return Add(*(_product(term, factor) for term in Add.make_args(e)))
+
+
+def _geometric(a: Expr, b: Expr, n: int) -> Expr:
+    """(aⁿ − bⁿ)/(a − b)."""
+    return Add(*(_product(a**k, b ** (n - 1 - k)) for k in range(n)))
+
+
+class Tail:
+    """Rewrites formulas for t → +∞ (`side` 1) or t → −∞ (`side` −1)."""
+
+    def __init__(self, side: int, distance: float = 2.0**100) -> None:
+        self.far = mp.mpf(side * distance)
+        self.size, self.tidy, self.split = cache(self._size), cache(self._tidy), cache(self._split)
+
+    def _size(self, e: Expr) -> Any:
+        """A rough value of a tidy formula, far out in the tail."""
+        if not e.has(t):
+            return mp.mpf(e.evalf(20)._to_mpmath(70).real)
+        if e == t:
+            return self.far
+        x, *more = map(self.size, e.args)
+        if e.is_Add or e.is_Mul:
+            return (mp.fsum if e.is_Add else mp.fprod)([x, *more])
+        if e.is_Pow:
+            return (x ** (int(e.exp) if e.exp.is_Integer else more[0])).real if x else x
+        if isinstance(e, exp | Expm1):
+            return getattr(mp, type(e).__name__.lower())(max(-1e150, min(x, 1e150)))
+        if isinstance(e, sympy.log | Log1p):
+            return getattr(mp, type(e).__name__.lower())(abs(x) if isinstance(e, sympy.log) else x).real if x else x
+        return 1 / (1 + abs(x)) if isinstance(e, Acot | Excess) else x / (1 + abs(x))
+
+    def _sign(self, e: Expr) -> int:
+        return -1 if self.size(e) < 0 else 1
+
+    def _tidy(self, e: Expr) -> Expr:
+        """`e` without sums whose leading terms cancel, and without exponentials that overflow before it does."""
+        if e == t or not e.has(t):
+            return e
+        x, *more = map(self.tidy, e.args)
+        if e.is_Add:
+            return self._sum(Add(x, *more))
+        if e.is_Mul:
+            scale, rest = _product(x, *more).as_independent(t, as_Add=False)
+            return _times(rest, scale)
+        if e.is_Pow:
+            scale, rest = self._scaled(x)
+            return _product(*(factor**e.exp for factor in Mul.make_args(scale)), rest**e.exp)
+        if isinstance(e, sympy.log):
+            return self._log(x)
+        if abs(self.size(x)) < 1e6:
+            return e.func(x)
+        s = self._sign(x)
+        x, small = s * x, exp(-2 * s * x)
+        match type(e):
+            case sympy.tanh:
+                return s - 2 * s * small / (1 + small)
+            case sympy.sinh:
+                return s * exp(x) / 2 - s * exp(-x) / 2
+            case sympy.cosh:
+                return exp(x) / 2 + exp(-x) / 2
+            case sympy.asinh:
+                return s * self.tidy(sympy.log(x + sympy.sqrt(1 + x**2)))
+            case sympy.atan:
+                return s * sympy.pi / 2 - s * Acot(x)
+            case sympy.erf | sympy.erfc:
+                erf = s - s * exp(-(x**2)) / (sympy.sqrt(sympy.pi) * (x + Excess(x)))
+                return erf if isinstance(e, sympy.erf) else 1 - erf
+        return e.func(s * x)
+
+    def _orders(self, e: Expr) -> list[tuple[Expr, list[Expr]]]:
+        """The terms of a sum, grouped by the shape of their heads; and each group's head, which may be zero."""
+        groups = defaultdict(list)
+        for term in Add.make_args(e):
+            scale, shape = self.split(term)[0].as_independent(t, as_Add=False)
+            more, shape = (_expand(shape) if isinstance(shape, exp) else shape).as_independent(t, as_Add=False)
+            groups[shape].append((scale * more, term))
+        return [
+            (
+                S.Zero
+                if _expand(Add(*(scale for scale, _ in group))) == 0
+                else self._head([term for _, term in group]),
+                [term for _, term in group],
+            )
+            for group in groups.values()
+        ]
+
+    def _head(self, terms: list[Expr]) -> Expr:
+        first, *others = (self.split(term)[0] for term in terms)
+        return first * (1 + Add(*(_product(head, 1 / first) for head in others)))
+
+    def _sum(self, e: Expr) -> Expr:
+        for _ in range(3):
+            cancelled = [term for head, terms in self._orders(e) if head == 0 for term in terms]
+            e = Add(*(self.split(term)[1] if term in cancelled else term for term in Add.make_args(e)))
+        return e
+
+    def _split(self, e: Expr) -> tuple[Expr, Expr]:
+        """A tidy formula as head + rest: a plain product, and something much smaller in the tail."""
+        if not e.has(t):
+            return e, S.Zero
+        if e.is_Add:
+            head, terms = max(self._orders(e), key=lambda order: abs(self.size(order[0])))
+            if head != 0:
+                return head, Add(*(self.split(term)[1] if term in terms else term for term in e.args))
+        elif e.is_Mul:
+            first, others = e.as_two_terms()
+            (a, rest_a), (b, rest_b) = self.split(first), self.split(others)
+            return _product(a, b), _times(rest_a, others) + _times(rest_b, a)
+        elif e.is_Pow:
+            return self._split_power(*e.args)
+        elif isinstance(e, sympy.log) and e.args[0].is_Add:
+            head, rest = self.split(e.args[0])
+            if rest != 0:
+                first, others = self.split(self._log(head))
+                return first, others + Log1p(_times(rest, 1 / head))
+        elif isinstance(e, exp) and abs(self.size(e.args[0])) < 1e-6:
+            return S.One, Expm1(e.args[0])
+        return e, S.Zero
+
+    def _split_power(self, base: Expr, p: Expr) -> tuple[Expr, Expr]:
+        head, rest = self.split(base)
+        if p.is_Rational and max(abs(p.p), p.q) <= 8:
+            root = base ** (S.One / p.q)
+            if p.q > 1:
+                head = Mul(*((self._sign(b) * b) ** (k / p.q) for b, k in map(_base_and_power, Mul.make_args(head))))
+                if _expand(_product(head**p.q, 1 / self.split(base)[0])) != 1:
+                    return base**p, S.Zero
+                rest = rest / _geometric(root, head, p.q)
+            rest = rest * _geometric(root, head, abs(p.p))
+            return _product(head**p.p), _times(rest, S.One if p > 0 else -(head**p.p) * base**p)
+        if head.is_number and head.is_positive:
+            return head**p, head**p * Expm1(p * Log1p(rest / head))
+        return base**p, S.Zero
+
+    def _scaled(self, e: Expr) -> tuple[Expr, Expr]:
+        """`e` as the positive constants and exponentials of its head, times the rest."""
+        factors = Mul.make_args(self.split(e)[0])
+        scale = Mul(*(abs(f) if f.is_number else f for f in factors if f.is_number or isinstance(f, exp)))
+        return (scale, _times(e, 1 / scale)) if scale != 0 else (S.One, e)
+
+    def _log(self, e: Expr) -> Expr:
+        if self._sign(e) < 0 or not e.has(t) or e == -t:
+            return sympy.log(e)
+        if e.is_Mul or e.is_Pow:
+            powers = map(_base_and_power, Mul.make_args(e))
+            return Add(*(_times(self._log(self._sign(base) * base), p) for base, p in powers))
+        if isinstance(e, exp):
+            return e.args[0]
+        scale, e = self._scaled(e)
+        return self._log(scale) + (Log1p(self.split(e)[1]) if self.split(e)[0] == 1 else sympy.log(e))
+
+    def factor(self, e: Expr) -> Expr:
+        """`e` factored as a rational function of exponentials that decay in this tail."""
+        families = defaultdict(list)
+        for growth in sympy.ordered(e.atoms(exp)):
+            if growth.has(t):
+                multiple, power = growth.args[0].as_content_primitive()
+                sign = -self._sign(growth.args[0])
+                families[sign * power].append((growth, sign * multiple))
+        hidden, shown = {}, {}
+        for power, members in families.items():
+            unit = sympy.gcd([multiple for _, multiple in members])
+            shown[symbol := sympy.Dummy()] = exp(abs(unit) * power)
+            hidden |= {growth: symbol ** (multiple / abs(unit)) for growth, multiple in members}
+        rational = e.xreplace(hidden)
+        if not is_small(rational):
+            return e
+        factored = sympy.factor(rational).xreplace(shown)
+        return _product(factored) if sympy.count_ops(factored) <= 2 * sympy.count_ops(e) else e
+
+
+def _base_and_power(e: Expr) -> tuple[Expr, Expr]:
+    return e.args if e.is_Pow else (e, S.One)
