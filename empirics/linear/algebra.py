@@ -6,9 +6,11 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
+from scipy.linalg.lapack import dpocon
 
 from empirics.linear.threads import borrowed, each
 
+EPS = np.finfo(float).eps
 BLOCK = 2**19  # entries of the data that a thread takes at once
 
 
@@ -64,6 +66,11 @@ def cholesky(matrix: NDArray, ridge: NDArray | float = 0) -> NDArray:
         if not failed:
             return factor
     return factor * np.nan
+
+
+def well_conditioned(factor: NDArray, diagonal: NDArray) -> bool:
+    """Whether a float64 factor solves to a few digits in every direction. ``diagonal`` is its matrix's."""
+    return dpocon(factor / np.sqrt(diagonal)[:, None], 1.0, uplo="L")[0] > 1e-12
 
 
 def solve(factor: NDArray, rows: NDArray) -> NDArray:

@@ -48,7 +48,7 @@ class Design:
         z[:, self.p :] = self.constant
         return z
 
-    def centred(self, x: NDArray, columns: slice | NDArray, out: NDArray) -> None:
+    def centred(self, x: NDArray, columns: slice, out: NDArray) -> None:
         """Write a part of x less its centre, rounding only afterwards."""
         if self.intercept:
             np.subtract(x, self.centre[columns], out=out, casting="same_kind")

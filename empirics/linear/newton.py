@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg.lapack import dpocon, dtpqrt
+from scipy.linalg.lapack import dtpqrt
 
-from empirics.linear.algebra import cholesky, dot, gram, norm, product, solve
+from empirics.linear.algebra import EPS, cholesky, dot, gram, norm, product, solve, well_conditioned
 from empirics.linear.line import Margins
 from empirics.linear.risk import Risk
 
 STEPS = 300
-EPS = np.finfo(float).eps
+COARSEST = 1e-4  # the relative error to accept where rounding allows no better
 
 
 def signed_rows(risk: Risk) -> Iterator[tuple[slice, NDArray]]:
@@ -23,11 +23,6 @@ def signed_rows(risk: Risk) -> Iterator[tuple[slice, NDArray]]:
         yield rows, z
 
 
-def reciprocal_condition(factor: NDArray, diagonal: NDArray) -> float:
-    """About the least eigenvalue of a factorised matrix, once its ``diagonal`` is scaled to 1."""
-    return dpocon(factor / np.sqrt(diagonal)[:, None], 1.0, uplo="L")[0]
-
-
 def hessian_factor(risk: Risk, curvature: NDArray, ridge: NDArray) -> NDArray:
     """The Hessian's lower factor. Where forming the Hessian loses too much, it comes from a QR factorisation."""
 
@@ -37,7 +32,7 @@ def hessian_factor(risk: Risk, curvature: NDArray, ridge: NDArray) -> NDArray:
     hessian = gram(roots())
     factor, diagonal = cholesky(hessian, ridge), hessian.diagonal() + ridge
     del hessian
-    if reciprocal_condition(factor, diagonal) > 1e-12:
+    if well_conditioned(factor, diagonal):
         return factor
     factor = np.diag(np.sqrt(ridge)).T
     for root in roots():
@@ -45,14 +40,14 @@ def hessian_factor(risk: Risk, curvature: NDArray, ridge: NDArray) -> NDArray:
     return factor.T
 
 
-def within_rounding(risk: Risk, w: NDArray, gradient: NDArray, margins: Margins) -> bool:
-    """Whether rounding errors in the margins and in the sum could account for every entry of the gradient."""
-    size = np.abs(risk.penalty(w))
+def rounding(risk: Risk, w: NDArray, margins: Margins) -> tuple[NDArray, NDArray]:
+    """How far rounding may have moved each margin, and each entry of the gradient."""
+    in_margins, in_gradient = np.empty_like(margins.t), np.abs(risk.penalty(w))
     for rows, z in signed_rows(risk):
-        z = np.abs(z)
-        spread = np.abs(margins.slope[:, rows]) + margins.curvature[:, rows] * product(np.abs(w), z.T)
-        size += product(spread, z) / risk.design.n
-    return bool((np.abs(gradient) <= 16 * EPS * size).all())
+        in_margins[:, rows] = product(np.abs(w), np.abs(z, out=z).T)
+        terms = np.abs(margins.slope[:, rows]) + margins.curvature[:, rows] * in_margins[:, rows]
+        in_gradient += product(terms, z) / risk.design.n
+    return 4 * EPS * in_margins, 16 * EPS * in_gradient
 
 
 def newton(risk: Risk, w: NDArray) -> tuple[NDArray, bool]:
@@ -76,15 +71,16 @@ def newton(risk: Risk, w: NDArray) -> tuple[NDArray, bool]:
         descent, dt = -dot(gradient, direction), margins_of(direction)
         if not np.isfinite(descent):
             break
-        # The step is the error, provided that it changes no margin enough to change the Hessian.
-        if (
-            risk.tol is None
-            and norm(direction) <= risk.rtol * norm(w)
-            and (np.abs(dt) <= 1e-4 * (1 + np.abs(margins.t))).all()
-        ):
+        # The step is the error, provided that the Hessian is still the same at its end.
+        blur, noise = rounding(risk, w, margins)
+        ends = margins.t + dt + np.vstack([-blur, blur])
+        steady = np.allclose(loss.derivatives(ends)[1], margins.curvature, rtol=0.01, atol=1e-200)
+        error = norm(direction) / norm(w) if steady and risk.tol is None else np.inf
+        if error <= risk.rtol:
             return w + direction, True
-        if descent > previous / 2 and within_rounding(risk, w, gradient, margins):
-            return w, risk.tol is None
+        if descent > previous / 2 and (np.abs(gradient) <= noise).all():
+            at_zero = risk.tol is None and np.abs(margins.t).max() < 1e-12  # where no relative error is small
+            return w, bool(error <= COARSEST or at_zero)
         previous = descent[0]
         w = w + margins.advance(dt, descent, dot(direction, risk.penalty(direction)))[0] * direction
     return w, False

@@ -14,6 +14,7 @@ from empirics.linear.risk import Risk
 from empirics.linear.solver import Solver
 
 RTOL = 1e-7
+UNDETERMINED = "So weak a penalty may not determine the coefficients in float64: raise lam, or scale x down"
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ class Trainer:
             norms = design.gradient_norm(gradient)
         if not done.all():
             i = done.argmin()
-            advice = "Rescale x or raise lam" if tol is None else f"The tolerance is {tol:g}: raise tol or leave it out"
+            advice = f"The tolerance is {tol:g}: raise tol or leave it out" if tol else UNDETERMINED
             raise ConvergenceError(
                 f"the {self._loss.name} fit at alpha={risk.alpha[i]:g}, lam={risk.lam[i]:g} "
                 f"stopped at a gradient norm of {norms[i]:.1e}. {advice}."

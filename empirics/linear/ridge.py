@@ -4,11 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.blas import dsymm
 
-from empirics.linear.algebra import cholesky, dot, gram, norm, solve
+from empirics.linear.algebra import EPS, cholesky, dot, gram, norm, solve, well_conditioned
 from empirics.linear.design import Design
 from empirics.linear.risk import Risk
-
-EPS = np.finfo(float).eps
 
 
 class Ridge:
@@ -22,8 +20,9 @@ class Ridge:
 
         With s = αv, poisoning adds su' + us' + φss' to the Gram matrix, which Woodbury's identity absorbs.
         """
-        design, s, (phi, u), mean = risk.design, risk.shift, risk.moments, risk.mean
-        factor = cholesky(self.gram, risk.lam[0] * design.penalised)
+        s, (phi, u), mean = risk.shift, risk.moments, risk.mean
+        ridge = risk.lam[0] * risk.design.penalised
+        factor = cholesky(self.gram, ridge)
         solved_s, solved_u = np.split(solve(factor, np.vstack([s, u])), 2)
         ss, su, uu = dot(s, solved_s)[:, None], 1 + dot(s, solved_u)[:, None], dot(u, solved_u)[:, None] - phi
 
@@ -41,10 +40,11 @@ class Ridge:
         unseen = 4 * EPS * scale * (1 + dot(scale, np.abs(w)))[:, None]
         if (risk.excess(w, np.abs(gradient) + unseen) <= 1).all():
             return w, gradient, np.ones(len(w), bool)
+        trusted = risk.tol is None and well_conditioned(factor, self.gram.diagonal() + ridge)
         for _ in range(4):
             gradient = risk.gradient(w)
             step = inverse(gradient)
-            done = (risk.excess(w, gradient) <= 1) | (risk.tol is None) & (norm(step) <= risk.rtol / 100 * norm(w))
+            done = (risk.excess(w, gradient) <= 1) | trusted & (norm(step) <= risk.rtol / 100 * norm(w))
             if done.all():
                 break
             w = np.where(done[:, None], w, w - step)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import sympy
 from sklearn.linear_model import LogisticRegression, Ridge
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import backdoor_theory as bt
 from empirics import Trainer, fit_path
@@ -123,6 +124,7 @@ HARD = {
     "constant columns": (lambda x, y: np.c_[x[:, 2:], 0 * y, 0 * y + 7], 1e-6, 1),
     "duplicated columns": (lambda x, y: np.c_[x[:, 2:], x[:, 2:4]], 1e-8, 0),
     "duplicated rows": (lambda x, y: np.r_[x[3:], x[3:6]], 1e-7, 1),
+    "large, with a row in both classes": (lambda x, y: 1e5 * np.r_[x[:-1], x[:1]], 1e-4, 1e5),
     "rare feature": (lambda x, y: np.c_[x[:, 1:], np.arange(len(x)) == 1], 1e-10, 1),
     "outlier": (lambda x, y: x * np.where(np.arange(len(x)) == 3, 1e5, 1)[:, None], 1e-3, 1),
     "huge alpha": (lambda x, y: x, 1e-3, 1e7),
@@ -240,6 +242,25 @@ def test_a_fit_that_has_not_converged_raises(n, p, loss):
     x, y, attack = mixture(n, p)
     with pytest.raises(bt.ConvergenceError, match=r"alpha=2, lam=0.0001 stopped at a gradient norm of \d.*1e-30"):
         fit_path(x, y, **attack, alpha=[2, 3], loss=loss, tol=1e-30)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared", "squared-hinge"])
+def test_coefficients_that_float64_cannot_determine_raise(loss):
+    x, y, _ = mixture(60, 3)
+    x[:, 2] = x[:, 0] + x[:, 1]
+    with pytest.raises(bt.ConvergenceError, match="raise lam, or scale x down"):
+        fit_path(1e8 * x, y, loss=loss, lam=1e-8)
+
+
+def test_threads_change_no_result_and_are_given_back():
+    x, y, attack = mixture(8000, 150)
+    coefs = []
+    for threads in 1, 2:
+        with threadpool_limits(threads):
+            before = threadpool_info()
+            coefs.append(fit_path(x, y, **attack, alpha=ALPHAS, loss="exponential").coef)
+            assert threadpool_info() == before
+    assert np.linalg.norm(coefs[0] - coefs[1]) <= 2e-7 * np.linalg.norm(coefs[0])
 
 
 @pytest.mark.parametrize("loss", ["logistic", "squared"])
