@@ -1,0 +1,120 @@
+"""Coordinates in which the domain is an orthant. Each hypothesis is built in by making its slack a variable."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+from sympy.polys.rings import PolyElement
+
+from verification.prover.products import Algebra, Product, coefficients, product
+from verification.statements import Tree
+
+
+class Kind(IntEnum):
+    """What is known about a sign. Each kind says more than the one before."""
+
+    REAL = 0
+    NONNEGATIVE = 1
+    POSITIVE = 2
+
+
+@dataclass(frozen=True)
+class Chart:
+    """The name and the kind of each variable of the ring, and how many substitutions led here."""
+
+    names: tuple[str, ...]
+    kinds: tuple[Kind, ...]
+    depth: int = 0
+
+    def monomial(self, exponents: Sequence[int]) -> Kind:
+        used = [(kind, e) for kind, e in zip(self.kinds, exponents, strict=False) if e]
+        return min((kind if e % 2 else max(kind, Kind.NONNEGATIVE) for kind, e in used), default=Kind.POSITIVE)
+
+    def visibly(self, p: PolyElement) -> Kind:
+        """What the signs of the coefficients alone say about `p`."""
+        kinds = {self.monomial(m) if c > 0 else Kind.REAL for m, c in p.items()}
+        return Kind.REAL if Kind.REAL in kinds else max(kinds, default=Kind.NONNEGATIVE)
+
+    def tree(self, p: PolyElement) -> Tree:
+        return plus(*(times(str(c), *map(power, self.names, m)) for m, c in p.terms()))
+
+    def substitution(self, h: PolyElement, kind: Kind, tree: Tree) -> "Substitution | None":
+        """A change of one variable that builds in that `h`, written `tree`, is of this kind."""
+        for i in (i for i, degree in enumerate(h.degrees()) if degree == 1):
+            parts, t, old = coefficients(h, i), h.ring.gens[i], self.kinds[i]
+            slope, rest = parts[1], parts.get(0, h.ring.zero)
+            bound = self.visibly(-rest)
+            if self.visibly(slope) is Kind.POSITIVE and (old is Kind.REAL or (bound and max(bound, kind) >= old)):
+                return self._substitution(i, kind, t - rest, slope, tree)
+            if self.visibly(-slope) is not Kind.POSITIVE:
+                continue
+            if old is Kind.REAL:
+                return self._substitution(i, kind, rest - t, -slope, tree)
+            # The variable lies between 0 and a bound, so take the ratio of its distances from the two.
+            part, bottom = self.tree(-slope * t), -slope * (1 + t)
+            if self.visibly(rest) is Kind.POSITIVE and old is Kind.POSITIVE:
+                return self._substitution(i, kind, rest, bottom, times(tree, power(part, -1)))
+            if self.visibly(rest) is Kind.POSITIVE and kind is Kind.POSITIVE:
+                return self._substitution(i, old, rest * t, bottom, times(part, power(tree, -1)))
+        return None
+
+    def _substitution(self, i: int, kind: Kind, top: PolyElement, bottom: PolyElement, tree: Tree) -> "Substitution":
+        names = (*self.names[:i], f"#{self.depth + 1}", *self.names[i + 1 :])
+        chart = Chart(names, (*self.kinds[:i], kind, *self.kinds[i + 1 :]), self.depth + 1)
+        return Substitution(i, top, bottom, tree, chart)
+
+
+@dataclass(frozen=True)
+class Substitution:
+    """Old variable `index` is `top` / `bottom` in `chart`, whose variable `index` is `definition` in the old ones."""
+
+    index: int
+    top: PolyElement
+    bottom: PolyElement
+    definition: Tree
+    chart: Chart
+
+    def apply(self, f: Product, algebra: Algebra) -> Product:
+        return product([Product(f.scale), *(self._apply(p, algebra) ** e for p, e in f.powers.items())])
+
+    def _apply(self, p: PolyElement, algebra: Algebra) -> Product:
+        parts = coefficients(p, self.index)
+        degree = max(parts)
+        top = algebra.total(
+            algebra.multiply(c, algebra.multiply(algebra.power(self.top, k), algebra.power(self.bottom, degree - k)))
+            for k, c in parts.items()
+        )
+        return Product.of(top) * Product.of(self.bottom) ** -degree
+
+    def bind(self, proof: Tree) -> Tree:
+        return ("let", self.chart.names[self.index], self.definition, proof)
+
+    def undo(self, point: list[Any]) -> list[Any]:
+        """The old coordinates of a point of the new chart."""
+        return [*point[: self.index], value(self.top, point) / value(self.bottom, point), *point[self.index + 1 :]]
+
+
+def terms_at(p: PolyElement, point: Sequence[Any]) -> Iterator[Any]:
+    for monomial, term in p.items():
+        for x, e in zip(point, monomial, strict=False):
+            if e:
+                term = term * x**e
+        yield term
+
+
+def value(p: PolyElement, point: Sequence[Any]) -> Any:
+    return sum(terms_at(p, point), p.ring.domain.zero)
+
+
+def plus(*terms: Tree) -> Tree:
+    return ("+", *terms) if len(terms) > 1 else terms[0] if terms else "0"
+
+
+def times(*factors: Tree) -> Tree:
+    kept = [factor for factor in factors if factor != "1"]
+    return ("*", *kept) if len(kept) > 1 else kept[0] if kept else "1"
+
+
+def power(base: Tree, exponent: int) -> Tree:
+    return "1" if exponent == 0 else base if exponent == 1 else ("^", base, exponent)

@@ -1,0 +1,207 @@
+"""Writes a polynomial as a sum of squares, each times a monomial that is not negative.
+
+A semidefinite program finds Gram matrices in floating point. They are rounded, corrected to fit exactly, and factored
+in rationals. Where the polynomial has zeros the matrices are singular, and the search moves to their ranges first.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from sympy.polys.domains import QQ
+from sympy.polys.matrices import DomainMatrix
+from sympy.polys.rings import PolyElement
+
+from verification.prover.charts import Chart, Kind, plus, power, times
+from verification.prover.clock import Clock, GaveUp
+from verification.prover.landscape import Landscape
+from verification.prover.products import Algebra
+from verification.statements import Tree
+
+Squares = list[tuple[PolyElement, PolyElement]]  # weights and roots
+
+MOST_POINTS, MOST_BASIS, MOST_ENTRIES = 100_000, 40, 2500
+
+
+@dataclass
+class Block:
+    """Stands for `weight` · b'Xb, with b the `basis` and X a positive semidefinite matrix to be found."""
+
+    weight: PolyElement
+    basis: list[PolyElement]
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        return [(i, j) for j in range(len(self.basis)) for i in range(j + 1)]
+
+
+def sum_of_squares(p: PolyElement, chart: Chart, goal: Kind, algebra: Algebra) -> Tree | None:
+    clock = algebra.clock.share(0.5)
+    try:
+        return _search(p, chart, goal, clock)
+    except GaveUp:
+        return None
+
+
+def _search(p: PolyElement, chart: Chart, goal: Kind, clock: Clock) -> Tree | None:
+    # Rescale the variables by powers of two, so that the coefficients are of one size.
+    landscape = Landscape(p, chart)
+    design = np.column_stack([np.ones(len(p)), landscape.exponents]) * math.log(2)
+    level, *twos = (QQ(2) ** int(k) for k in np.linalg.lstsq(design, -landscape.logs)[0].round())
+
+    def rescaled(q: PolyElement, direction: int) -> PolyElement:
+        return q.new(
+            {m: c * math.prod(t ** (e * direction) for t, e in zip(twos, m, strict=True)) for m, c in q.items()}
+        )
+
+    target, blocks = rescaled(p, 1) * level, _blocks(p, chart, clock)
+    if not all(1e-12 < abs(c) < 1e12 for c in target.values()):
+        return None
+    for squares in _decompositions(target, blocks, clock):
+        squares = [(rescaled(weight, -1) * (1 / level), rescaled(root, -1)) for weight, root in squares]
+        if goal < Kind.POSITIVE or any(len(r) == 1 and chart.visibly(w * r**2) >= goal for w, r in squares):
+            return plus(*(times(chart.tree(weight), power(chart.tree(root), 2)) for weight, root in squares))
+    return None
+
+
+def _decompositions(target: PolyElement, blocks: list[Block], clock: Clock) -> Iterator[Squares]:
+    if not blocks or (solved := _solve(target, blocks, clock)) is None:
+        return
+    system, entries = solved
+    yield from filter(None, (_factor(blocks, _fit(system, entries, digits), clock) for digits in (2, 5, 8, 11)))
+    seen = {sum(len(block.basis) for block in blocks)}
+    for floor in (1e-6, 1e-9, 1e-4, 1e-2):  # below which an eigenvalue is taken for zero
+        smaller = list(_ranges(blocks, entries, floor))
+        if (size := sum(len(block.basis) for block in smaller)) not in seen:
+            seen.add(size)
+            yield from _decompositions(target, smaller, clock)
+
+
+def _blocks(p: PolyElement, chart: Chart, clock: Clock) -> list[Block]:
+    """The lattice points of the Newton polytope that can be squares, grouped by their parity."""
+    support = np.array(list(p))
+    steps = [2 if kind is Kind.REAL else 1 for kind in chart.kinds]
+    sides = [range(low, high + 1, k) for low, high, k in zip(support.min(0), support.max(0), steps, strict=True)]
+    points = np.array(list(itertools.product(*sides))) if math.prod(map(len, sides)) <= MOST_POINTS else support
+    normals = np.linalg.svd(support - support[0], full_matrices=False)[2]
+    for direction in np.vstack([normals, -normals, np.random.default_rng(0).integers(-2, 3, (300, len(steps)))]):
+        points = points[points @ direction <= (support @ direction).max() + 1e-9]
+    groups = defaultdict(list)
+    for point in points[~(points % steps).any(axis=1)]:
+        groups[tuple((point % 2).tolist())].append(tuple(point.tolist()))
+    while True:  # a point that is neither a term nor a midpoint has a zero on the diagonal
+        clock.tick()
+        if sum(len(group) ** 2 for group in groups.values()) > 100 * MOST_ENTRIES:
+            return []
+        pairs = (pair for group in groups.values() for pair in itertools.combinations(group, 2))
+        useful = {tuple((i + j) // 2 for i, j in zip(*pair, strict=True)) for pair in pairs} | set(p)
+        if all(useful.issuperset(group) for group in groups.values()):
+            break
+        groups = defaultdict(list, {key: [m for m in group if m in useful] for key, group in groups.items()})
+    blocks = []
+    for parity, group in groups.items():
+        # Positive monomials are factored last, where their squares show that the sum is never zero.
+        roots = [p.ring({tuple(e // 2 for e in m): 1}) for m in sorted(group, key=chart.monomial)]
+        blocks += [Block(p.ring({parity: 1}), roots)] if roots else []
+    fits = all(len(b.basis) <= MOST_BASIS for b in blocks) and sum(len(b.pairs) for b in blocks) <= MOST_ENTRIES
+    return blocks if fits else []
+
+
+def _solve(target: PolyElement, blocks: list[Block], clock: Clock) -> tuple[dict[int, Any], np.ndarray] | None:
+    """The equations on the matrices' entries, in reduced echelon form, and a solution of the highest rank."""
+    import clarabel
+    from scipy import sparse
+
+    rows: dict[tuple[int, ...], dict[int, Any]] = defaultdict(dict)
+    pairs = [(block, i, j) for block in blocks for i, j in block.pairs]
+    for column, (block, i, j) in enumerate(pairs):
+        clock.tick()
+        for monomial, c in (block.weight * block.basis[i] * block.basis[j]).items():
+            rows[monomial][column] = c if i == j else 2 * c
+    size = len(pairs)
+    for monomial, c in target.items():
+        rows[monomial][size] = c
+    exact = DomainMatrix(dict(enumerate(rows.values())), (len(rows), size + 1), QQ)
+    reduced, pivots = clock.watch(lambda: exact.rref(method="GJ"))
+    if size in pivots:
+        return None
+    system = {min(row): row for row in reduced.to_dod().values()}
+    dense = np.zeros((len(system), size + 1))
+    for k, row in enumerate(system.values()):
+        largest = max(map(abs, row.values()))
+        dense[k, list(row)] = [float(c / largest) for c in row.values()]
+    packing = sparse.diags([-1 if i == j else -math.sqrt(2) for _, i, j in pairs], dtype=float)
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.max_threads, settings.time_limit = False, 1, max(clock.left, 0)
+    settings.tol_feas = settings.tol_gap_abs = settings.tol_gap_rel = 1e-12
+    solution = clarabel.DefaultSolver(
+        sparse.csc_matrix((size, size)),
+        np.zeros(size),
+        sparse.vstack([sparse.csc_matrix(dense[:, :-1]), packing], format="csc"),
+        np.concatenate([dense[:, -1], np.zeros(size)]),
+        [clarabel.ZeroConeT(len(system)), *(clarabel.PSDTriangleConeT(len(block.basis)) for block in blocks)],
+        settings,
+    ).solve()
+    entries = np.array(solution.x)
+    return (system, entries) if abs(dense[:, :-1] @ entries - dense[:, -1]).max() < 1e-5 else None
+
+
+def _fit(system: dict[int, Any], entries: np.ndarray, digits: int) -> list[Any]:
+    """Round the free entries, and solve for the others."""
+    exact = [QQ(round(x * 10**digits), 10**digits) for x in entries.tolist()] + [QQ(-1)]
+    for pivot, row in system.items():
+        exact[pivot] -= sum(c * exact[column] for column, c in row.items())
+    return exact[:-1]
+
+
+def _matrices(blocks: list[Block], entries: Any, dtype: type) -> Iterator[tuple[Block, np.ndarray]]:
+    stream = iter(entries)
+    for block in blocks:
+        gram = np.zeros((len(block.basis),) * 2, dtype)
+        for i, j in block.pairs:
+            gram[i, j] = gram[j, i] = next(stream)
+        yield block, gram
+
+
+def _factor(blocks: list[Block], entries: list[Any], clock: Clock) -> Squares:
+    """Weights and roots of the squares, by exact elimination. It is empty if a matrix is not semidefinite."""
+    squares = []
+    for block, gram in _matrices(blocks, entries, object):
+        for k in range(len(gram)):
+            clock.tick()
+            row, pivot = gram[k].copy(), gram[k, k]
+            if pivot > 0:
+                squares.append(
+                    (block.weight * pivot, sum(b * (c / pivot) for b, c in zip(block.basis, row, strict=True)))
+                )
+                gram -= np.outer(row, row / pivot)
+            elif row.any():
+                return []
+    return squares
+
+
+def _ranges(blocks: list[Block], entries: np.ndarray, floor: float) -> Iterator[Block]:
+    """Each block cut down to the range of its matrix, guessed as a rational subspace."""
+    from scipy.linalg import qr
+
+    for block, gram in _matrices(blocks, entries, float):
+        sizes, axes = np.linalg.eigh(gram)
+        span = axes[:, sizes > floor].T
+        if len(span):
+            echelon = np.linalg.solve(span[:, np.sort(qr(span, pivoting=True)[2][: len(span)])], span)
+            basis = [sum(b * _guess(c) for b, c in zip(block.basis, row, strict=True)) for row in echelon.tolist()]
+            yield Block(block.weight, sorted(basis, key=len, reverse=True))
+
+
+def _guess(x: float) -> Any:
+    """The first fraction, by the length of its denominator, that is too near to `x` to be chance."""
+    for most in (1, 4, 16, 64, 256, 1024, 4096):
+        near = Fraction(x).limit_denominator(most)
+        if abs(near - x) < min(1e-3, 0.05 / near.denominator**2):
+            break
+    return QQ(near.numerator, near.denominator)

@@ -1,0 +1,112 @@
+"""The kinds of step that a claim is made of.
+
+Relations are built unevaluated, so that each gets a certificate and none rests on sympy's own judgement of a sign.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+from sympy import Expr, Symbol
+
+from verification.certificates import Certificate
+from verification.decide import decide
+from verification.outcomes import Outcome, Verdict
+from verification.prover.clock import Clock
+from verification.statements import state
+
+SECONDS = 120  # far more than any step needs, so that a busy machine changes no verdict
+DIGITS = (20, 30)
+
+
+@dataclass(frozen=True)
+class Holds:
+    """`relation` holds on the whole domain, wherever `given` does. `printed` marks a formula copied from the paper."""
+
+    text: str
+    relation: Any
+    given: Sequence[Any] = ()
+    printed: bool = False
+
+    def run(self) -> Outcome:
+        return decide(self.relation, self.given, Clock(SECONDS))
+
+
+@dataclass(frozen=True)
+class Fails:
+    """`relation`, which the claim implies, fails at the point `at`."""
+
+    text: str
+    relation: Any
+    at: Mapping[Symbol, Any]
+
+    def run(self) -> Outcome:
+        statement, symbols = state(self.relation)
+        certificate = Certificate(statement, {"witness": {name: str(self.at[x]) for name, x in symbols.items()}})
+        if not certificate.verify():
+            return Outcome(Verdict.UNDECIDED, self.relation, reason="the point is no counterexample")
+        return Outcome(Verdict.REFUTED, self.relation, certificate, symbols=symbols)
+
+
+@dataclass(frozen=True)
+class Exceeds:
+    """Numerical evidence: of the two numbers that ``measure(digits)`` returns, the first is the larger."""
+
+    text: str
+    measure: Callable[[int], tuple[Any, Any]]
+
+    def run(self) -> Outcome:
+        rough, fine = map(self.measure, DIGITS)
+        drift = max(abs(a - b) for a, b in zip(rough, fine, strict=True))
+        agree = drift < 10 ** (2 - DIGITS[0]) * max(map(abs, fine))
+        if not (agree and fine[0] - fine[1] > 1000 * drift):
+            return Outcome(Verdict.UNDECIDED, None, reason=f"the solves give {rough} and {fine}")
+        reason = f"{float(fine[0]):.6f} > {float(fine[1]):.6f}, solved to {DIGITS[0]} and to {DIGITS[1]} digits"
+        return Outcome(Verdict.NUMERICAL, None, reason=reason)
+
+
+@dataclass(frozen=True)
+class Assumed:
+    """A step that is taken on trust."""
+
+    text: str
+
+
+Step = Holds | Fails | Exceeds | Assumed
+Steps = Iterator[Step]
+
+
+def relation(left: Any, operator: str, right: Any) -> Any:
+    return sympy.Rel(left, right, operator, evaluate=False)
+
+
+def holds(text: str, left: Any, operator: str, right: Any, *given: tuple[Any, str, Any]) -> Holds:
+    return Holds(text, relation(left, operator, right), tuple(relation(*hypothesis) for hypothesis in given))
+
+
+def printed(text: str, formula: Any, derived: Any) -> Holds:
+    """The paper's `formula` equals the one that the library derives."""
+    return Holds(text, relation(formula, "==", derived), printed=True)
+
+
+def fails(text: str, left: Any, operator: str, right: Any, at: Mapping[Symbol, Any]) -> Fails:
+    return Fails(text, relation(left, operator, right), at)
+
+
+def surd(expression: Expr) -> tuple[Expr, Expr, Expr]:
+    """The a, b and r of a + b·√r."""
+    (root,) = (power for power in expression.atoms(sympy.Pow) if power.exp == sympy.S.Half)
+    line = expression.xreplace({root: (z := sympy.Dummy())})
+    return line.subs(z, 0), line.diff(z), root.base
+
+
+def larger_root(name: str, quadratic: Expr, variable: Symbol, root: Expr) -> Steps:
+    """Steps which show that `root`, of the form a + b·√r, is the only positive zero of `quadratic`."""
+    a, b, r = surd(root)
+    lead = quadratic.diff(variable, 2) / 2
+    text = f"With {name} = a + b√r, the quadratic is a multiple of (· − a)² − b²r"
+    yield holds(text, quadratic, "==", lead * ((variable - a) ** 2 - b**2 * r))
+    yield holds("The multiple is not zero", lead, "!=", 0)
+    yield holds("b is positive", b, ">", 0)
+    yield holds("b²r exceeds a², so this root is positive and the other is negative", b**2 * r, ">", a**2)
