@@ -39,7 +39,7 @@ def product(a: NDArray, b: NDArray) -> NDArray:
     if len(b) > b.shape[1]:
         return reduce(np.add, each(lambda part: a[:, part] @ b[part], parts))
     result = np.empty((len(a), b.shape[1]), b.dtype)
-    list(each(lambda part: np.matmul(a, b[:, part], out=result[:, part]), parts))
+    each(lambda part: np.matmul(a, b[:, part], out=result[:, part]), parts)
     return result
 
 

@@ -40,7 +40,7 @@ class Design:
         if self.x.dtype == np.float32 and self.x.flags.c_contiguous and not self.intercept:
             return self.x
         z = np.empty((self.n, self.d), np.float32)
-        list(each(lambda rows: self._fill(z[rows], self.x[rows]), self.blocks()))
+        each(lambda rows: self._fill(z[rows], self.x[rows]), self.blocks())
         return z
 
     def _fill(self, z: NDArray, x: NDArray) -> NDArray:

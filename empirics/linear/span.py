@@ -35,7 +35,7 @@ def by_cholesky(design: Design, triggers: NDArray, dtype: DTypeLike = float) -> 
     def lift(w: NDArray) -> NDArray:
         with borrowed():
             dual = solve_triangular(factor, w.T.astype(dtype), trans="T", lower=True, check_finite=False).T
-        return np.hstack(list(each(lambda part: product(dual, stacked(design, triggers, part, dtype)), parts)))
+        return np.hstack(each(lambda part: product(dual, stacked(design, triggers, part, dtype)), parts))
 
     return factor, lift
 

@@ -3,6 +3,7 @@
 BLAS splits a thin matrix product poorly, and numpy's other loops not at all, so each thread takes whole blocks.
 """
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -36,12 +37,19 @@ def borrowed() -> Iterator[int]:
             library.set_num_threads(count)
 
 
-def each(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """``map(work, items)``, on as many threads as BLAS may use."""
+@cache
+def helpers(count: int, process: int) -> ThreadPoolExecutor:
+    """A pool for each process, since a forked one inherits no threads."""
+    return ThreadPoolExecutor(count)
+
+
+def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """``map(work, items)``, on as many threads as BLAS may use. The caller takes what no helper has begun."""
     with borrowed() as threads:
-        if min(threads, len(items)) < 2:
-            yield from map(work, items)
-            return
-        context = copy_context()  # It carries numpy's handling of overflow.
-        with ThreadPoolExecutor(threads) as pool:
-            yield from pool.map(lambda item: context.copy().run(work, item), items)
+        if threads < 2 or len(items) < 3:
+            return list(map(work, items))
+        pool = helpers(threads - 1, os.getpid())
+        # The context carries numpy's handling of overflow.
+        futures = [pool.submit(copy_context().run, work, item) for item in reversed(items)][::-1]
+        mine = {i: work(item) for i, item in enumerate(items) if futures[i].cancel()}
+        return [mine[i] if i in mine else future.result() for i, future in enumerate(futures)]
