@@ -78,13 +78,13 @@ class Formula:
         point = exact.point(values)
         for symbol, formula in self.implied.items():
             if formula.free_symbols <= set(point):
-                value = exact.simplest(formula.xreplace(point))
+                value = exact.value(formula, point)
                 if point.setdefault(symbol, value) != value:
                     raise InputError(f"{symbol} is {value} in the {self.case} case, not {point[symbol]}")
         if missing := [symbol.name for symbol in self.parameters if symbol not in point]:
             raise InputError(f"the {self.case} case of {self.name} also needs {', '.join(missing)}")
         for left, right in reversed(list(self.equations.items())):
-            point[left] = value = exact.simplest(right.xreplace(point))
+            point[left] = value = exact.value(right, point)
             if not value.is_real or (left.is_nonnegative and value.is_negative):
                 would_be = value.evalf(6) if value.is_finite else "a division by zero"
                 raise InputError(f"{self.name} has no value here: {printing.text(left)} would be {would_be}")

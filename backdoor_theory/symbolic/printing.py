@@ -21,12 +21,12 @@ class _Latex(LatexPrinter):
 
 def python(expression: Expr) -> str:
     """Python source, in which `sqrt` and `Phi` are the only functions."""
-    return sympy.sstr(_arranged(expression), order="none")
+    return sympy.sstr(_one_fraction(expression), order="none")
 
 
 def latex(expression: Expr) -> str:
     """LaTeX, without delimiters."""
-    source = _Latex({"order": "none"}).doprint(_arranged(expression))
+    source = _Latex({"order": "none"}).doprint(_one_fraction(expression))
     return re.sub(r"\b(prox|proj|eig|gain)\b", r"\\mathrm{\1}", source)
 
 
@@ -47,14 +47,19 @@ def _spelled(name: str) -> str:
     return re.sub(r"_(\d+)$", lambda index: index[1].translate(SUBSCRIPTS), name)
 
 
+def _one_fraction(expression: Expr) -> Expr:
+    """`expression` arranged, with a sum of fractions put over their common whole denominator."""
+    content, whole = expression.primitive()
+    return (
+        Mul(content, _arranged(whole), evaluate=False) if expression.is_Add and content.q > 1 else _arranged(expression)
+    )
+
+
 def _arranged(expression: Expr) -> Expr:
     """An equal, unevaluated expression whose arguments stand in the order of printing."""
     if expression.is_Atom or expression.is_Derivative:
         return expression
     if expression.is_Add:
-        content, whole = expression.primitive()
-        if content.q > 1:
-            return Mul(content, _arranged(whole), evaluate=False)
         terms = sorted(_ascending(expression), key=lambda term: _is_root(term.as_coeff_Mul()[1]))
         if terms[0].could_extract_minus_sign():
             terms.sort(key=lambda term: term.could_extract_minus_sign())

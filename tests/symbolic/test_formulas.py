@@ -151,9 +151,28 @@ def test_exact_values():
     assert formula("dip", "isotropic").evaluate(**population) == Rational(16, 3)
     assert formula("clean-accuracy", "isotropic").evaluate(**population, alpha=0) == bt.symbolic.Phi(1)
     assert formula("rho").evaluate(kappa=0.3, lam="2/5") == Rational(2, 15)
+    assert formula("rho").evaluate(kappa=0, lam="0." + "123" * 30) == 0
     assert formula("tau").evaluate(kappa=1, lam=1) == sympy.sqrt(5) / 2 - Rational(1, 2)
     overlap = {"tau": 1, "phi": 0.25, "g_mumu": 0.5, "g_muv": 0.3, "g_vv": 0.5}
     assert formula("h-mu").evaluate(**overlap, alpha=4) == Rational(103, 338)
+
+
+@pytest.mark.parametrize("digits", [2, 17, 100])
+@pytest.mark.parametrize("name", ["alpha-star", "h-v-peak", "attack-success", "accuracy-gain", "sigma2"])
+def test_long_decimals_evaluate(reference, name, digits):
+    lam = "0." + ("2484379432183798922658" * 5)[:digits]
+    model = Model(reference, "isotropic", lam=lam)
+    values = {
+        "kappa": 0.1,
+        "lam": lam,
+        "phi": 0.125,
+        "alpha": 1.5,
+        "alpha_test": 0.5,
+        "mean_norm": "2.2360679774997896964",
+    }
+    exact = formula(name, "isotropic").evaluate(**values)
+    assert float(exact) == pytest.approx(model(name), rel=1e-15)
+    assert "Root" not in printing.text(exact) + printing.latex(exact)
 
 
 @pytest.mark.parametrize(
