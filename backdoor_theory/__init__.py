@@ -11,9 +11,20 @@ if TYPE_CHECKING:
     from backdoor_theory.numeric.losses import Loss
     from backdoor_theory.numeric.peaks import peak
     from backdoor_theory.numeric.solution import Solution
-    from backdoor_theory.numeric.solver import solve
+    from backdoor_theory.numeric.solver import benign, solve
 
-__all__ = ["ConvergenceError", "Geometry", "InputError", "Loss", "Solution", "peak", "plots", "solve", "symbolic"]
+__all__ = [
+    "ConvergenceError",
+    "Geometry",
+    "InputError",
+    "Loss",
+    "Solution",
+    "benign",
+    "peak",
+    "plots",
+    "solve",
+    "symbolic",
+]
 __getattr__, __dir__ = exports(
     __name__,
     {
@@ -22,7 +33,7 @@ __getattr__, __dir__ = exports(
         "numeric.losses": ["Loss"],
         "numeric.peaks": ["peak"],
         "numeric.solution": ["Solution"],
-        "numeric.solver": ["solve"],
+        "numeric.solver": ["benign", "solve"],
         "plots": [],
         "symbolic": [],
     },

@@ -21,24 +21,47 @@ def precision(digits: int) -> AbstractContextManager[Any]:
     """Inside this block, and in this thread only, precise numbers carry `digits` decimal digits."""
     import gmpy2
 
-    return gmpy2.context(
-        precision=math.ceil(digits * math.log2(10)), emin=gmpy2.get_emin_min(), emax=gmpy2.get_emax_max()
-    )
+    return gmpy2.context(precision=math.ceil(digits * math.log2(10)))
 
 
 def is_precise(x: Array) -> bool:
-    return np.asarray(x).dtype == object
+    dtype = getattr(x, "dtype", None)
+    return (np.asarray(x).dtype if dtype is None else dtype).hasobject
 
 
-def working_digits(like: Array) -> float:
-    """The decimal digits of arithmetic on numbers of the kind of `like`."""
-    if not is_precise(like):
+def working_digits(model: Array) -> float:
+    """The decimal digits of arithmetic on numbers of the kind of `model`."""
+    if not is_precise(model):
         return 16
     import gmpy2
 
     return gmpy2.get_context().precision / math.log2(10)
 
 
+def epsilon(model: Array) -> Any:
+    """The size of one rounding in arithmetic on numbers of the kind of `model`."""
+    if not is_precise(model):
+        return 2.0**-53
+    import gmpy2
+
+    return gmpy2.exp2(-gmpy2.get_context().precision)
+
+
+def tiny(model: Array) -> Any:
+    """A number just above underflow, to add to a divisor that may be 0."""
+    if not is_precise(model):
+        return 1e-290
+    import gmpy2
+
+    return gmpy2.exp2(-(2**29))
+
+
+def as_given(values: Any) -> Array:
+    """A copy that keeps every number as it was given, also where floats and strings are mixed."""
+    return np.array(values, dtype=None if hasattr(values, "dtype") else object)
+
+
+@np.errstate(all="ignore")
 def precise(values: Any) -> Array:
     """`values` at the working precision. Strings, fractions, mpmath and sympy numbers do not pass through a float."""
     import gmpy2

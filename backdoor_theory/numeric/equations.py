@@ -1,0 +1,215 @@
+"""Theorem 1 as a system for Newton's method, written once for both precisions.
+
+The mean of θ is R(η_μ·μ + η_v·v), with η_μ = η₁ − η₂ and η_v = αη₂. The unknowns are the rows of a state:
+
+    h_μ, h_v, η_μ, η₂/φ, log σ², log t, and the intercept b if there is one.
+
+h_μ and h_v follow from the η, and η_μ from the expectations, but each can be the small difference of large terms. As
+unknowns of their own they keep their digits. Both logarithms are softened by a floor, since σ and τ can vanish.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from backdoor_theory.numeric import dual
+from backdoor_theory.numeric.arithmetic import Array, epsilon, log, sqrt
+from backdoor_theory.numeric.dual import Dual, value
+from backdoor_theory.numeric.losses import Loss
+from backdoor_theory.numeric.prox import outline
+from backdoor_theory.numeric.quadrature import Rule, expectations
+from backdoor_theory.numeric.spectrum import Resolvent, Spectrum
+
+
+class Setting(NamedTuple):
+    """The parameters of a batch of points. `poisoned` is φ, or 0 where the poisoned samples have no weight."""
+
+    inverse_n: Any
+    lam: Any
+    phi: Any
+    alpha: Any
+    positive: Any
+    poisoned: Any
+
+    def take(self, index: Any) -> "Setting":
+        return Setting(*(row[index] for row in self))
+
+
+class Fields(NamedTuple):
+    """What a solve finds. `t` is τ, unless a sample is corrected; `margin` is the mean margin of a poisoned sample."""
+
+    tau: Any
+    gamma: Any
+    delta: Any
+    eta1: Any
+    eta2: Any
+    h_mu: Any
+    h_v: Any
+    sigma2: Any
+    intercept: Any
+    eta_mu: Any
+    eta_v: Any
+    t: Any
+    margin: Any
+
+
+PUBLIC = 9  # the fields up to the intercept, over which the error is taken
+
+
+class VarianceTerms(NamedTuple):
+    """The four terms of σ², as in the paper's Table 1 and eq 29."""
+
+    mean: Any
+    trigger: Any
+    cross: Any
+    noise: Any
+
+
+def variance_terms(r: Resolvent, inverse_n: Any, eta_mu: Any, eta_v: Any, gamma: Any) -> VarianceTerms:
+    return VarianceTerms(
+        r.a_mumu * eta_mu * eta_mu, r.a_vv * eta_v * eta_v, r.a_muv * eta_mu * eta_v * 2, r.trace2 * gamma * inverse_n
+    )
+
+
+class Evaluation(NamedTuple):
+    """The equations at a state. `noise` bounds the error of each residual; `quadrature` is the rule's share of it."""
+
+    residuals: Dual
+    fields: Fields
+    noise: Array
+    quadrature: Array
+    direct: Array  # the relative error with which the fields follow from the state
+    resolvent: Resolvent
+    eta2_floor: Array  # below it, η₂/φ moves no margin
+
+
+@dataclass(frozen=True)
+class System:
+    """The equations for one spectrum and loss.
+
+    `pinned` is the limit α → ∞ with h_v held at 0. The second unknown is then the poisoned margin and the fourth η_v.
+    """
+
+    spectrum: Spectrum
+    loss: Loss
+    intercept: bool = False
+    pinned: bool = False
+    hermite: int | None = None
+
+    @np.errstate(all="ignore")
+    def state(self, fields: Fields, setting: Setting) -> Array:
+        """The state that has these fields."""
+        if self.pinned:
+            poison = [fields.margin, fields.eta_mu, fields.eta_v]
+        else:
+            poison = [fields.h_v, fields.eta_mu, fields.eta2 / np.where(setting.poisoned > 0, setting.poisoned, 1)]
+        logs = [log(fields.sigma2 + self._sigma2_floor(fields.h_mu)), log(fields.t + self._t_floor(setting.lam))]
+        return np.array([fields.h_mu, *poison, *logs, fields.intercept][: 6 + self.intercept])
+
+    def _t_floor(self, lam: Any) -> Any:
+        return lam / (4 * self.spectrum.largest)
+
+    def _sigma2_floor(self, model: Array) -> Array:
+        return epsilon(model) * 1e-6 * outline(self.loss).width ** 2
+
+    def evaluate(self, state: Array, setting: Setting, rule: Rule, wrt: str | None = None) -> Evaluation:
+        """With derivatives along each unknown and then, if `wrt` names one, along that parameter."""
+        x = dual.variables(state, len(state) + bool(wrt))
+        inverse_n, lam, phi, alpha, positive, poisoned = vary(setting, wrt, x[0]) if wrt else setting
+        h_mu, eta_mu, zero = x[0], x[2], x[0] * 0
+        b = x[6] if self.intercept else zero
+        if self.pinned:
+            h_v, margin, eta2, eta_v = zero, x[1], zero, x[3]
+        else:
+            h_v, eta2 = x[1], x[3] * poisoned
+            margin, eta_v = h_v * alpha - h_mu + b, eta2 * alpha
+        t_floor, sigma2_floor = self._t_floor(lam), self._sigma2_floor(state)
+        t = dual.exp(x[5]) - t_floor
+        r = self.spectrum.resolvent(lam, t)
+        delta = r.trace * inverse_n
+
+        # The mixture components: share, mean margin, and the η that the state implies. Σ y·η = 0 sets the intercept.
+        if self.intercept:
+            half = eta_mu / 2
+            clean = [(positive, h_mu + b, half), (1 - positive - phi, h_mu - b, half + eta2)]
+        else:
+            clean = [(1 - phi, h_mu, eta_mu + eta2)]
+        shares = [share for share, _, _ in clean] + [poisoned]
+        e = expectations(self.loss, rule, dual.stack([m for _, m, _ in clean] + [margin]), dual.exp(x[4] / 2), delta)
+        weighted = [e.values[:, c] * share for c, share in enumerate(shares)]
+        benign = sum(weighted[1:-1], weighted[0])
+        total = benign + weighted[-1]
+        tau, gamma = total[1], total[2]
+        terms = variance_terms(r, inverse_n, eta_mu, eta_v, gamma)
+        sigma2 = terms.mean + terms.trigger + terms.cross + terms.noise
+
+        eps, error = epsilon(state), e.error + e.rounding
+        direct = np.max(error, axis=0, initial=0, where=np.array([value(share) > 0 for share in shares]))
+        scale = sqrt(value(gamma)) + 1e-200
+        rows = [
+            _balance(h_mu, r.g_mumu * eta_mu, r.g_muv * eta_v, eps),
+            _balance(h_v, r.g_muv * eta_mu, r.g_vv * eta_v, eps),
+            *(self._match(weighted[c][0], eta, scale * 1e-9, scale, error[c]) for c, (_, _, eta) in enumerate(clean)),
+        ]
+        eta2_floor = 1e-3 / (1 / scale + value(alpha) * value(alpha) * value(poisoned) * value(r.g_vv))
+        if not self.pinned:
+            rows.append(self._match(e.values[0, -1], x[3], eta2_floor, scale, error[-1]))
+        elif self.loss.decreasing:
+            rows.append((margin - h_mu, 0 * scale))  # these samples have left the problem, so any margin will do
+        else:
+            rows.append((e.values[0, -1] / scale, error[-1]))
+        soft_sigma2 = sigma2 + sigma2_floor
+        cancellation = 2 * eps * (abs(value(terms.cross)) / value(soft_sigma2))
+        rows.append((dual.log(soft_sigma2) - x[4], direct + cancellation))
+        rows.append((dual.log((tau + t_floor) / (r.tau + t_floor)), direct))
+        eta1, eta2 = benign[0], eta2 if self.pinned else weighted[-1][0]
+        fields = Fields(tau, gamma, delta, eta1, eta2, h_mu, h_v, sigma2, b, eta_mu, eta_v, t, margin)
+        return Evaluation(
+            dual.stack([residual for residual, _ in rows]),
+            fields if wrt else self._symmetric(fields, setting, terms.noise),
+            np.array([noise for _, noise in rows]),
+            e.error.max(axis=0),
+            direct + cancellation,
+            r,
+            eta2_floor,
+        )
+
+    def _symmetric(self, f: Fields, setting: Setting, noise: Dual) -> Fields:
+        """Put exact zeros where two halves of the mixture mirror each other, and rounding would leave a trace."""
+        if self.intercept:
+            mirror = (setting.poisoned == 0) & (2 * setting.positive + setting.phi == 1)
+            return f._replace(intercept=f.intercept * ~mirror)
+        mirror = (2 * setting.poisoned == 1) & (setting.alpha == 0) & (not self.pinned)
+        if not mirror.any():
+            return f
+        zeros = {name: getattr(f, name) * ~mirror for name in ("h_mu", "h_v", "eta_mu")}
+        return f._replace(sigma2=dual.where(mirror, noise, f.sigma2), **zeros)
+
+    def _match(self, found: Dual, implied: Dual, floor: Array, scale: Array, error: Array) -> tuple[Dual, Array]:
+        """Equate two η: on a logarithmic scale above `floor` if they must be positive, since they fall exponentially."""
+        if not self.loss.decreasing:
+            return (found - implied) / scale, error
+        both = dual.asinh(dual.stack([found, implied]) / floor)
+        return both[0] - both[1], error
+
+
+def _balance(total: Dual, first: Dual, second: Dual, eps: Array) -> tuple[Dual, Array]:
+    size = abs(value(total)) + abs(value(first)) + abs(value(second))
+    weight = 1 / (size + 1e-100)
+    return (first + second - total) * weight, size * weight * eps
+
+
+def vary(setting: Setting, wrt: str, model: Dual) -> Setting:
+    def seeded(values: Array, slope: Array) -> Dual:
+        data = 0 * model.data
+        data[0], data[-1] = values, slope
+        return Dual(data)
+
+    if wrt == "n":
+        return setting._replace(inverse_n=seeded(setting.inverse_n, -setting.inverse_n * setting.inverse_n))
+    if wrt == "phi":
+        return setting._replace(
+            phi=seeded(setting.phi, 1), poisoned=seeded(setting.poisoned, 1 * (setting.poisoned == setting.phi))
+        )
+    return setting._replace(**{wrt: seeded(getattr(setting, wrt), 1)})
