@@ -23,8 +23,6 @@ from backdoor_theory.numeric.losses import Line, Loss
 def derive_loss(expression: sympy.Expr) -> Loss:
     """See `Loss.from_expression`."""
     pieces = cut(read(expression))
-    for piece in pieces:
-        checks.check_constants(piece)
     values, slopes, curvatures = zip(*map(_survey, pieces), strict=True)
     tolerance = 1e-13 if expression.has(sympy.Float) else 1e-45
     kinks = tuple(checks.kink(left, right, tolerance) for left, right in pairwise(pieces))

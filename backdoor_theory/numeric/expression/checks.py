@@ -12,31 +12,20 @@ from backdoor_theory.numeric.arithmetic import Array
 from backdoor_theory.numeric.expression.forms import Tail, mp
 from backdoor_theory.numeric.expression.functions import t
 from backdoor_theory.numeric.expression.intervals import Enclosure
-from backdoor_theory.numeric.expression.pieces import Piece
+from backdoor_theory.numeric.expression.pieces import Piece, not_finite
 from backdoor_theory.numeric.losses import Kink
 
 #: The search covers |t| up to REACH. In each round it cuts the most doubtful CELLS intervals into PARTS each.
 REACH, CELLS, PARTS, ROUNDS = 1e12, 24, 8, 16
 
 
-def _not_finite(at: float | Expr) -> NoReturn:
-    raise InputError(f"a loss must be real and finite for every margin, and this one is not at t = {float(at):.12g}")
-
-
 def _not_convex(evidence: str) -> NoReturn:
     raise InputError(f"the loss is not convex: {evidence}")
 
 
-def check_constants(piece: Piece) -> None:
-    if any(part.is_number and not part.is_real for part in sympy.preorder_traversal(piece.formula)):
-        _not_finite(piece.inside)
-
-
 def check_growth(formula: Expr, side: int) -> None:
     """E L(σZ) is finite for every σ only if log L(t) / t² tends to zero."""
-    near, far = (
-        mp.log(1 + abs(tail.size(tail.tidy(formula)))) / tail.far**2 for tail in [Tail(side, 1e30), Tail(side, 1e60)]
-    )
+    near, far = (mp.log(1 + abs(tail.size(formula))) / tail.far**2 for tail in [Tail(side, 1e30), Tail(side, 1e60)])
     if far > 0.99 * near or near > 1:
         raise InputError(
             f"the loss grows like exp(t²) or faster as t → {'+' if side > 0 else '−'}∞, "
@@ -69,11 +58,11 @@ def check_finite(value: Enclosure, points: Array) -> None:
 
     def test(points: Array) -> None:
         if len(undefined := points[np.isnan(value.over(points, points, 256)[0].astype(float))]):
-            _not_finite(_plainest(undefined))
+            not_finite(_plainest(undefined))
 
     test(points[abs(points) < 1e3])
     if len(poles := _search(value, points, lambda low: 1.0 * np.isnan(low), test)):
-        _not_finite(round(_plainest(poles), 12))
+        not_finite(round(_plainest(poles), 12))
 
 
 @np.errstate(invalid="ignore")
@@ -102,11 +91,13 @@ def _plainest(points: Array) -> float:
 def kink(left: Piece, right: Piece, tolerance: float) -> Kink:
     """The kink between two pieces. The loss must not jump there, nor its slope fall, by more than `tolerance`."""
     at = left.high
-    values = [piece.formula.subs(t, at) for piece in (left, right)]
-    slopes = [piece.formula.diff(t).subs(t, at) for piece in (left, right)]
+    step = sympy.Dummy(positive=True)  # its sign lets sympy differentiate (−t)^(3/2) without dividing by t
+    sides = [(-1, left.formula.subs(t, at - step)), (1, right.formula.subs(t, at + step))]
+    values = [formula.subs(step, 0) for _, formula in sides]
+    slopes = [side * formula.diff(step).subs(step, 0) for side, formula in sides]
     a, b, before, after = (number.evalf(60, chop=1e-100) for number in values + slopes)
     if not (a.is_real and b.is_real):
-        _not_finite(at)
+        not_finite(at)
     if not (before.is_real and after.is_real):
         _not_convex(f"it has no finite slope at t = {at}")
     scale = max(abs(a), abs(before), abs(after), abs(at * before), 1e-30)

@@ -6,12 +6,14 @@ poor choice gives a formula that `stages` will not use, never a wrong one.
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import mpmath
 import sympy
-from sympy import Add, Expr, Mul, S, exp
+from sympy import Add, Expr, Mul, S, count_ops, exp
 
 from backdoor_theory.numeric.expression.functions import Acot, Excess, Expm1, Log1p, t
 
@@ -19,23 +21,70 @@ mp = mpmath.MPContext()  # its exponents are unbounded, and its precision is nob
 mp.prec = 400
 #: The most terms of a polynomial that is worth expanding.
 TERMS = 150
+#: The largest formula that is worth rewriting further, and the most parts that one `Tail` looks at.
+OPERATIONS, PARTS = 300, 400
+
+
+class TooIntricate(Exception):
+    """A rewriting has used up its allowance of work."""
 
 
 def forms(loss: Expr) -> list[list[Expr]]:
     """Formulas for L, for L′ and for L″, starting with the plain ones."""
-    plain = [loss, slope := loss.diff(t), slope.diff(t)]
-    found = [[formula] for formula in plain]
-    for tail in Tail(1), Tail(-1):
-        formula = tail.tidy(loss)
-        found[0].append(formula)
-        for order in 1, 2:
-            factored = Add(*(tail.factor(term.diff(t)) for term in Add.make_args(formula)))
-            formula = tail.tidy(factored)
-            found[order] += [factored, formula]
+    found = [[formula] for formula in _derivatives(loss)]
+    centre, centred = min(((c, _shifted(loss, c)) for c in centres(loss)[:4]), key=lambda pair: count_ops(pair[1]))
+    plain = _derivatives(centred)
+    for side in 1, -1:
+        with suppress(TooIntricate):
+            for order, formula in _rewritten(plain, Tail(side)):
+                found[order].append(formula.xreplace({t: t - centre}))
     for formulas in found:
         if formulas[0].is_polynomial(t) and is_small(formulas[0]):
             formulas.insert(1, sympy.factor(formulas[0]))
     return [list(dict.fromkeys(formulas)) for formulas in found]
+
+
+def _derivatives(loss: Expr) -> list[Expr]:
+    return [loss, slope := loss.diff(t), slope.diff(t)]
+
+
+def _rewritten(plain: list[Expr], tail: "Tail") -> Iterator[tuple[int, Expr]]:
+    """Each derivative comes from the tidy form of the one before, unless differentiating made the plain one simpler."""
+    yield 0, (formula := tail.tidy(plain[0]))
+    for order in 1, 2:
+        if count_ops(plain[order]) < count_ops(plain[order - 1]):
+            terms = [*Add.make_args(tail.tidy(plain[order]))]
+        else:
+            terms = [term.diff(t) for term in Add.make_args(formula)]
+        factored = Add(*map(tail.factor, terms))
+        if count_ops(factored) > OPERATIONS:
+            raise TooIntricate
+        yield order, factored
+        yield order, (formula := tail.tidy(factored))
+
+
+def centres(formula: Expr) -> list[Expr]:
+    """Zero, and the mean of the roots of each polynomial part of a formula. Its features lie around them."""
+    return list(dict.fromkeys([S.Zero, *map(_centre, sympy.ordered(formula.atoms(Add)))]))
+
+
+def _centre(e: Expr) -> Expr:
+    if not (e.has(t) and e.is_polynomial(t) and is_small(e)):
+        return S.Zero
+    first, *others = sympy.Poly(e, t).all_coeffs()
+    return -others[0] / (first * len(others)) if others else S.Zero
+
+
+def _shifted(formula: Expr, centre: Expr) -> Expr:
+    moved = formula.xreplace({t: t + centre})
+    return moved.replace(lambda e: e.is_Add and e.is_polynomial(t), lambda e: min(e, _expand(e), key=count_ops))
+
+
+def same(a: Expr, b: Expr) -> bool:
+    """Whether two formulas are plainly equal, as are the two halves of log(1 + exp(−|t|)) + max(0, −t)."""
+    with suppress(TooIntricate):
+        return _expand(Tail(1).tidy(a - b)) == 0
+    return False
 
 
 def is_small(e: Expr) -> bool:
@@ -61,22 +110,22 @@ def _expand(e: Expr) -> Expr:
     return e.expand() if is_small(e) else e
 
 
-def _product(*factors: Expr) -> Expr:
+def product(*factors: Expr) -> Expr:
     """The product with its exponentials merged, so that no large one meets a small one."""
     growth, others = sympy.sift(Mul.make_args(Mul(*factors)), lambda f: isinstance(f, exp), binary=True)
     power = Add(*(f.args[0] for f in growth))
     if len(growth) > 1:
-        power = min(power, _expand(power), key=sympy.count_ops)
+        power = min(power, _expand(power), key=count_ops)
     return Mul(*others, exp(power))
 
 
 def _times(e: Expr, factor: Expr) -> Expr:
-    return Add(*(_product(term, factor) for term in Add.make_args(e)))
+    return Add(*(product(term, factor) for term in Add.make_args(e)))
 
 
 def _geometric(a: Expr, b: Expr, n: int) -> Expr:
     """(aⁿ − bⁿ)/(a − b)."""
-    return Add(*(_product(a**k, b ** (n - 1 - k)) for k in range(n)))
+    return Add(*(product(a**k, b ** (n - 1 - k)) for k in range(n)))
 
 
 class Tail:
@@ -87,7 +136,7 @@ class Tail:
         self.size, self.tidy, self.split = cache(self._size), cache(self._tidy), cache(self._split)
 
     def _size(self, e: Expr) -> Any:
-        """A rough value of a tidy formula, far out in the tail."""
+        """A rough value of a formula, far out in the tail."""
         if not e.has(t):
             return mp.mpf(e.evalf(20)._to_mpmath(70).real)
         if e == t:
@@ -97,10 +146,12 @@ class Tail:
             return (mp.fsum if e.is_Add else mp.fprod)([x, *more])
         if e.is_Pow:
             return (x ** (int(e.exp) if e.exp.is_Integer else more[0])).real if x else x
-        if isinstance(e, exp | Expm1):
+        if isinstance(e, exp | Expm1 | sympy.cosh | sympy.sinh):
             return getattr(mp, type(e).__name__.lower())(max(-1e150, min(x, 1e150)))
         if isinstance(e, sympy.log | Log1p):
             return getattr(mp, type(e).__name__.lower())(abs(x) if isinstance(e, sympy.log) else x).real if x else x
+        if isinstance(e, sympy.asinh):
+            return mp.asinh(x)
         return 1 / (1 + abs(x)) if isinstance(e, Acot | Excess) else x / (1 + abs(x))
 
     def _sign(self, e: Expr) -> int:
@@ -114,11 +165,11 @@ class Tail:
         if e.is_Add:
             return self._sum(Add(x, *more))
         if e.is_Mul:
-            scale, rest = _product(x, *more).as_independent(t, as_Add=False)
+            scale, rest = product(x, *more).as_independent(t, as_Add=False)
             return _times(rest, scale)
         if e.is_Pow:
             scale, rest = self._scaled(x)
-            return _product(*(factor**e.exp for factor in Mul.make_args(scale)), rest**e.exp)
+            return product(*(factor**e.exp for factor in Mul.make_args(scale)), rest**e.exp)
         if isinstance(e, sympy.log):
             return self._log(x)
         if abs(self.size(x)) < 1e6:
@@ -160,7 +211,7 @@ class Tail:
 
     def _head(self, terms: list[Expr]) -> Expr:
         first, *others = (self.split(term)[0] for term in terms)
-        return first * (1 + Add(*(_product(head, 1 / first) for head in others)))
+        return first * (1 + Add(*(product(head, 1 / first) for head in others)))
 
     def _sum(self, e: Expr) -> Expr:
         for _ in range(3):
@@ -172,6 +223,8 @@ class Tail:
         """A tidy formula as head + rest: a plain product, and something much smaller in the tail."""
         if not e.has(t):
             return e, S.Zero
+        if self.split.cache_info().misses > PARTS:
+            raise TooIntricate
         if e.is_Add:
             head, terms = max(self._orders(e), key=lambda order: abs(self.size(order[0])))
             if head != 0:
@@ -179,7 +232,7 @@ class Tail:
         elif e.is_Mul:
             first, others = e.as_two_terms()
             (a, rest_a), (b, rest_b) = self.split(first), self.split(others)
-            return _product(a, b), _times(rest_a, others) + _times(rest_b, a)
+            return product(a, b), _times(rest_a, others) + _times(rest_b, a)
         elif e.is_Pow:
             return self._split_power(*e.args)
         elif isinstance(e, sympy.log) and e.args[0].is_Add:
@@ -197,11 +250,13 @@ class Tail:
             root = base ** (S.One / p.q)
             if p.q > 1:
                 head = Mul(*((self._sign(b) * b) ** (k / p.q) for b, k in map(_base_and_power, Mul.make_args(head))))
-                if _expand(_product(head**p.q, 1 / self.split(base)[0])) != 1:
+                if _expand(product(head**p.q, 1 / self.split(base)[0])) != 1:
                     return base**p, S.Zero
-                rest = rest / _geometric(root, head, p.q)
-            rest = rest * _geometric(root, head, abs(p.p))
-            return _product(head**p.p), _times(rest, S.One if p > 0 else -(head**p.p) * base**p)
+                near = head.xreplace({t: t - _centre(base)})  # closer to the root than its head is
+                rest = _expand(base - near**p.q) if base.is_polynomial(t) else rest
+                rest = near - head + rest / _geometric(root, near, p.q)
+            rest = _times(rest, _geometric(root, head, abs(p.p)))
+            return product(head**p.p), _times(rest, S.One if p > 0 else -(head**p.p) * base**p)
         if head.is_number and head.is_positive:
             return head**p, head**p * Expm1(p * Log1p(rest / head))
         return base**p, S.Zero
@@ -240,7 +295,7 @@ class Tail:
         if not is_small(rational):
             return e
         factored = sympy.factor(rational).xreplace(shown)
-        return _product(factored) if sympy.count_ops(factored) <= 2 * sympy.count_ops(e) else e
+        return product(factored) if count_ops(factored) <= 2 * count_ops(e) else e
 
 
 def _base_and_power(e: Expr) -> tuple[Expr, Expr]:

@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 from itertools import combinations, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import gmpy2
 import numpy as np
@@ -12,7 +12,7 @@ from sympy.core.relational import Relational
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.numeric.arithmetic import precise
-from backdoor_theory.numeric.expression.forms import is_small
+from backdoor_theory.numeric.expression.forms import is_small, same
 from backdoor_theory.numeric.expression.functions import PRECISE, t
 from backdoor_theory.numeric.expression.intervals import Enclosure
 from backdoor_theory.numeric.expression.probes import probes
@@ -20,6 +20,10 @@ from backdoor_theory.numeric.expression.tape import Tape
 
 SWITCHES = (sympy.Abs, sympy.Max, sympy.Min, sympy.sign, sympy.Heaviside, sympy.Piecewise)
 MOST_PIECES = 32
+
+
+def not_finite(at: float | Expr) -> NoReturn:
+    raise InputError(f"a loss must be real and finite for every margin, and this one is not at t = {float(at):.12g}")
 
 
 class Piece(NamedTuple):
@@ -61,6 +65,7 @@ class Crossing(sympy.AtomicExpr):
 
 
 @sympy.cacheit
+@np.errstate(all="ignore")
 def _bisect(formula: Expr, low: Any, high: Any, bits: int) -> sympy.Float:
     with gmpy2.context(precision=2 * bits + 64):
         kernel = Tape([formula]).bind(PRECISE, precise)
@@ -106,7 +111,7 @@ def _branch(switch: Expr, point: Expr) -> Expr:
     def value(e: Expr) -> Expr:
         number = e.evalf(40, subs={t: point})
         if not number.is_real:
-            raise InputError(f"a loss must be real and finite for every margin, and {e} is not at t = {point:.6g}")
+            not_finite(point)
         return number
 
     if isinstance(switch, sympy.Piecewise):
@@ -133,7 +138,9 @@ def cut(expression: Expr) -> list[Piece]:
             ends = [low, *(zeros[at] for at in sorted(zeros) if float(low) < at < float(high)), high]
             parts = [Piece(a, b, formula) for a, b in pairwise(ends)]
             waiting += [p._replace(formula=formula.xreplace({switch: _branch(switch, p.inside)})) for p in parts[::-1]]
-        elif done and is_small(change := done[-1].formula - formula) and change.expand() == 0:
+        elif any(part.is_number and not part.is_real for part in sympy.preorder_traversal(formula)):
+            not_finite(piece.inside)
+        elif done and same(done[-1].formula, formula):
             done[-1] = done[-1]._replace(high=high)
         else:
             done.append(piece)

@@ -6,7 +6,7 @@ import sympy
 from sympy import Expr
 
 from backdoor_theory.errors import InputError
-from backdoor_theory.numeric.expression.forms import is_small
+from backdoor_theory.numeric.expression.forms import is_small, product
 from backdoor_theory.numeric.expression.functions import FUNCTIONS, t
 from backdoor_theory.numeric.expression.pieces import SWITCHES
 
@@ -25,18 +25,25 @@ def read(expression: Any) -> Expr:
         raise InputError(f"a loss must have exactly one symbol, the margin; {expression} has {names}")
     if (size := sympy.count_ops(expression)) > MOST_OPERATIONS:
         raise InputError(f"a loss may have at most {MOST_OPERATIONS} operations; this one has {size}")
-    exact = {number: _fraction(number) for number in expression.atoms(sympy.Float)}
+    exact = {number: _meant(number) for number in expression.atoms(sympy.Float)}
     return _restate(expression.xreplace(exact | dict.fromkeys(symbols, t)))
 
 
-def _fraction(number: sympy.Float) -> sympy.Rational:
-    """The short decimal or simple fraction that a Float was rounded from, or else its own value.
+def _meant(number: sympy.Float) -> Expr:
+    """The short decimal, simple fraction or power of e that a Float was rounded from, or else its own value.
 
-    In 0.1·log(1 + exp(10·t)) − t, the binary 0.1 would leave a slope of 6e-17 where the user means none.
+    In 0.1·log(1 + exp(10·t)) − t, the binary 0.1 would leave a slope of 6e-17 where the user means none. Powers of e
+    arise because sympy turns exp(1.0 − t) into 2.718…·exp(−t).
     """
     exact = sympy.Rational(number)
-    guesses = sympy.Rational(str(sympy.Float(number, 10))), exact.limit_denominator(10_000), exact
-    return next(guess for guess in guesses if abs(guess - exact) * 2 ** (max(number._prec, 53) - 2) <= abs(exact))
+    power = [sympy.exp(_short(sympy.log(number)))] if number > 0 else []
+    guesses = [_short(number), *power, exact.limit_denominator(10_000)]
+    rounding = abs(exact) / 2 ** (max(number._prec, 53) - 2)
+    return next((guess for guess in guesses if abs(guess - exact) <= rounding), exact)
+
+
+def _short(number: sympy.Float) -> sympy.Rational:
+    return sympy.Rational(str(sympy.Float(number, 10)))
 
 
 def _restate(e: Any) -> Any:
@@ -45,6 +52,8 @@ def _restate(e: Any) -> Any:
     if isinstance(e, sympy.UnevaluatedExpr):
         return _restate(e.args[0])
     e = e.func(*map(_restate, e.args))
+    if e.is_Mul:
+        return product(e)
     if e.is_Pow and e.exp.has(t):
         return sympy.exp(e.exp * sympy.log(e.base))
     if e.is_Pow and e.exp.is_comparable and abs(e.exp) > LARGEST_POWER:
@@ -52,7 +61,7 @@ def _restate(e: Any) -> Any:
     if e.is_Pow and not e.exp.is_Integer and e.base.is_polynomial(t) and is_small(e.base):
         squares = sympy.factor(e.base)  # sqrt(t² − 2t + 1) is |t − 1|, and has a kink
         return squares**e.exp if (squares**e.exp).has(sympy.Abs) else e
-    known = e.is_Add or e.is_Mul or e.is_Pow or e.is_Atom or isinstance(e, SWITCHES) or type(e).__name__ in FUNCTIONS
+    known = e.is_Add or e.is_Pow or e.is_Atom or isinstance(e, SWITCHES) or type(e).__name__ in FUNCTIONS
     if known or not isinstance(e, Expr) or not e.has(t):
         return e
     if e.is_Function:

@@ -19,13 +19,13 @@ from backdoor_theory.numeric.arithmetic import Array, floats, precise
 from backdoor_theory.numeric.expression.functions import FLOATS, PRECISE, Below, t
 from backdoor_theory.numeric.expression.intervals import Enclosure, tightest
 from backdoor_theory.numeric.expression.pieces import Piece
-from backdoor_theory.numeric.expression.probes import centres, probes
+from backdoor_theory.numeric.expression.probes import probes
 from backdoor_theory.numeric.expression.tape import Kernel, Tape
 
 SINGLE, DOUBLE, OBJECT = KINDS = [np.dtype(kind) for kind in (np.float32, np.float64, object)]
 #: The precision at which formulas are examined, and the extra bits with which they run on precise numbers.
 BITS, GUARD_BITS = 96, 40
-#: A formula in floats may be off by this many roundings of its value. Shifting t by an eighth as many is allowed too.
+#: A formula in floats may be off by this many roundings.
 ROUNDINGS = 24
 
 
@@ -51,14 +51,16 @@ class Survey:
         each = bounds.each(points, points, BITS)
         with gmpy2.context(precision=BITS):
             self.values = bounds.resolve(points, 60, tightest(each, BITS))
-            step = np.maximum(abs(points), abs(centres(piece.formula)).max()) * 2.0**-36
-            step[points + step >= float(piece.high)] *= -1
-            drift = abs(bounds.resolve(points + step, 50) - self.values) * 2**36
-            size = abs(self.values)
-            scale = size + np.where(drift < np.inf, np.minimum(drift, 2**40 * size), 0) / 8
-            # How many roundings of the value each formula can lose. This is the same at every precision.
-            lost = np.array([np.where(a == b, 0, (b - a) / scale * 2**BITS).astype(float) for a, b in each])
-            lost[:, size == 0] = [(a == 0)[size == 0] * 0.0 / (b == 0)[size == 0] for a, b in each]
+            step = np.where(points + abs(points) / 2**36 < float(piece.high), 1, -1) * abs(points) / 2**36
+            size, drift = abs(self.values), abs(bounds.resolve(points + step, 50) - self.values) * 2**36
+            # What no formula can avoid: the effect of rounding t, and of rounding the argument of an exponential.
+            drift = np.where(drift < np.inf, np.minimum(drift, 2**40 * size), 0)
+            scale = size + np.where(size > 0, drift + size * abs(PRECISE["log"](size)), 0) / 16
+            # How many roundings of that scale each formula can lose. This is the same at every precision.
+            lost = np.array([np.where(a == b, 0, (b - a) / scale * 2**BITS) for a, b in each], float)
+            excuse = (scale / size).astype(float)
+        # Near a zero that excuse is large, and a formula may use it only if no other does without.
+        steady = (lost <= 8 * ROUNDINGS) & ~(lost > np.fmax(8 * ROUNDINGS / excuse, 8 * np.fmin.reduce(lost)))
         self.accurate = {OBJECT: lost <= 2.0 ** (GUARD_BITS - 8)}
         tape = Tape(bounds.formulas)
         for kind in SINGLE, DOUBLE:
@@ -67,7 +69,7 @@ class Survey:
             close = abs(found - exact) <= ROUNDINGS * limits.eps * scale.astype(float) + limits.tiny
             close = np.where(abs(exact) > limits.max, found == exact.astype(kind), close & np.isfinite(found))
             in_range = (abs(exact) >= limits.tiny) & (abs(exact) <= limits.max)
-            self.accurate[kind] = close & ((lost <= 8 * ROUNDINGS) | ~in_range)
+            self.accurate[kind] = close & (steady | ~in_range)
 
 
 def _choose(piece: Piece, surveys: Sequence[Survey], kind: np.dtype, costs: dict[Any, int]) -> list[Stage]:
@@ -118,15 +120,13 @@ def _either(low: Any, high: Any, inside: Kernel, outside: Kernel) -> Kernel:
     def kernel(margins: Array) -> list[Array]:
         beyond = margins >= high if no_low else margins < low if no_high else (margins < low) | (margins >= high)
         count = np.count_nonzero(beyond)
-        if count == 0 or count == margins.size:
-            return outside(margins) if count else inside(margins)
-        flat, beyond = margins.ravel(), beyond.ravel()
-        far, near = beyond.nonzero()[0], (~beyond).nonzero()[0]
-        results = []
-        for a, b in zip(inside(flat[near]), outside(flat[far]), strict=True):
-            result = np.empty(flat.size, flat.dtype)
-            result[near], result[far] = a, b
-            results.append(result.reshape(margins.shape))
+        if count and count == margins.size:
+            return outside(margins)
+        results = inside(margins)
+        if count:
+            where = np.flatnonzero(beyond)
+            for result, patch in zip(results, outside(margins.take(where)), strict=True):
+                result.put(where, patch)
         return results
 
     return kernel
@@ -154,23 +154,16 @@ class Evaluator:
     @np.errstate(all="ignore")
     def __call__(self, margins: Array) -> Any:
         margins = np.asarray(margins)
-        if margins.ndim == 0:
-            results = self(margins[None])
-            return tuple(result[0] for result in results) if isinstance(results, tuple) else results[0]
-        results = (self._kernels.get(margins.dtype) or self._kernel(margins.dtype))(margins)
+        results = self._run(margins) if margins.ndim else [result[0] for result in self._run(margins[None])]
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _kernel(self, kind: np.dtype) -> Kernel:
-        if kind == OBJECT:
-            self._kernels[kind] = self._precise
-        elif kind in KINDS:
+    def _run(self, margins: Array) -> list[Array]:
+        kind = margins.dtype
+        if kind not in self._kernels:
+            if kind not in (SINGLE, DOUBLE):
+                return self._precise(margins) if kind == OBJECT else self._run(floats(margins))
             self._kernels[kind] = self._chain(kind, lambda x: np.array(float(x), kind), self._wider)
-        else:
-            return lambda margins: self._kernel_for(DOUBLE)(floats(margins))
-        return self._kernels[kind]
-
-    def _kernel_for(self, kind: np.dtype) -> Kernel:
-        return self._kernels.get(kind) or self._kernel(kind)
+        return self._kernels[kind](margins)
 
     def _chain(self, kind: np.dtype, number: Callable[[Expr], Any], last: Kernel) -> Kernel:
         for low, high, formulas in reversed(self.stages[kind]):
@@ -179,7 +172,7 @@ class Evaluator:
 
     def _wider(self, margins: Array) -> list[Array]:
         if margins.dtype == SINGLE:
-            return [result.astype(SINGLE) for result in self._kernel_for(DOUBLE)(margins.astype(DOUBLE))]
+            return [result.astype(SINGLE) for result in self._run(margins.astype(DOUBLE))]
         with gmpy2.context(precision=53):
             return [result.astype(DOUBLE) for result in self._precise(np.frompyfunc(gmpy2.mpfr, 1, 1)(margins))]
 

@@ -1,8 +1,8 @@
 """Formulas as a list of elementary steps, which any arithmetic can run: floats, precise numbers or intervals."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from itertools import count
 from typing import Any
 
 import sympy
@@ -10,6 +10,10 @@ import sympy
 from backdoor_theory.numeric.expression.functions import FUNCTIONS, Expm1, t
 
 Kernel = Callable[[Any], list[Any]]
+
+
+def _is_negative(term: sympy.Expr) -> bool:
+    return term.as_coeff_Mul()[0].is_negative
 
 
 class Tape:
@@ -73,16 +77,25 @@ class Tape:
 
     def _sum(self, e: sympy.Expr) -> int:
         constant, rest = e.as_independent(t, as_Add=True)
-        scale, core = rest.as_independent(t, as_Add=False)
-        if core == t and scale not in (1, -1):  # a·(t − root) keeps its relative accuracy near the root
-            return self._fold("multiply", [self._lower(t + constant / scale), self._number(scale)])
-        if isinstance(core, sympy.exp) and constant == -scale:
-            return self._lower(scale * Expm1(core.args[0]))
-        terms = [*sympy.Add.make_args(rest), *([constant] if constant != 0 else [])]
-        first, *others = sorted(terms, key=lambda term: term.has(t) and term.could_extract_minus_sign())
+        scales: dict[sympy.Expr, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
+        for term in sympy.Add.make_args(rest):  # 3·x − √8·x is one term, and cancels nothing
+            scale, core = term.as_independent(t, as_Add=False)
+            scales[core] += scale
+        if len(scales) == 1:
+            scale = scales[core]
+            if core == t and scale not in (1, -1):  # a·(t − root) keeps its relative accuracy near the root
+                return self._fold("multiply", [self._lower(t + constant / scale), self._number(scale)])
+            if isinstance(core, sympy.exp) and constant == -scale:
+                return self._lower(scale * Expm1(core.args[0]))
+        terms = [scale * core for core, scale in scales.items() if core != t]
+        if terms and t in scales:  # t − centre is exact near the centre, so it is formed first
+            terms.append(scales[t] * t + constant)
+        else:
+            terms += [term for term in (scales[t] * t, constant) if term != 0]
+        first, *others = sorted(terms, key=lambda term: term.has(t) and _is_negative(term))
         total = self._lower(first)
         for term in others:
-            name, term = ("subtract", -term) if term.could_extract_minus_sign() else ("add", term)
+            name, term = ("subtract", -term) if _is_negative(term) else ("add", term)
             total = self._number((name, total, self._lower(term)))
         return total
 
