@@ -7,7 +7,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).with_name("_ext")))
 
 project = html_title = "backdoor-theory"
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.doctest", "sphinx_click", "from_code"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.doctest", "sphinx_click", "from_code", "subscripts"]
 exclude_patterns = ["_build", "measured"]
 myst_enable_extensions = ["colon_fence", "deflist", "dollarmath"]
 myst_heading_anchors = 3

@@ -11,7 +11,8 @@ from backdoor_theory.symbolic.symbols import NOTATION, PARAMETERS
 
 SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-WORDS = {"Delta": "Δ", "Phi": "Φ", "alpha": "α", "beta": "β", "epsilon": "ε", "eta": "η", "mu": "μ", "sqrt": "√"}
+NAMES = "Delta", "Phi", "alpha", "beta", "epsilon", "eta", "mu", "sigma", "theta", "xi", "sqrt"
+WORDS = dict(zip(NAMES, "ΔΦαβεημσθξ√", strict=True))
 
 
 class _Latex(LatexPrinter):

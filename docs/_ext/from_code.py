@@ -9,14 +9,6 @@ import verification
 from backdoor_theory import cli, symbolic
 from backdoor_theory.symbolic import catalogue, symbols
 
-COLOURS = {
-    "proved": "tip",
-    "proved_given": "seealso",
-    "refuted": "error",
-    "numerical": "warning",
-    "undecided": "warning",
-}
-
 
 def table(headings, rows):
     return "\n".join("| " + " | ".join(cells) + " |" for cells in [headings, ["---"] * len(headings), *rows])
@@ -25,11 +17,10 @@ def table(headings, rows):
 def claim(name):
     """A box with the verdict on one claim, which unfolds to show the evidence."""
     finding = verification.verify(name)
-    return (
-        f":::{{admonition}} {finding.claim.title}\n:class: claim {COLOURS[finding.verdict]}\n\n"
-        f"{finding.markdown(brief=True)}\n\n"
-        f"<details><summary>Evidence</summary>\n\n{finding.markdown()}\n\n</details>\n:::"
-    )
+    brief = finding.markdown(brief=True)
+    steps = [block for block in finding.markdown().split("\n\n") if block not in brief.split("\n\n")]
+    details = ["<details><summary>Evidence</summary>", *steps, "</details>"] if steps else []
+    return "\n\n".join([f":::{{container}} claim {finding.verdict.replace('_', '-')}", brief, *details, ":::"])
 
 
 class Generated(SphinxDirective):
@@ -100,9 +91,9 @@ class Transcript(Generated):
     required_arguments, final_argument_whitespace = 1, True
 
     def blocks(self):
-        result = CliRunner().invoke(cli.main, self.arguments[0], catch_exceptions=False)
+        result = CliRunner().invoke(cli.main, self.arguments[0])
         if result.exit_code:
-            raise self.error(result.output)
+            raise self.error(f"{result.exception!r}\n{result.output}")
         yield f"```console\n$ backdoor-theory {self.arguments[0]}\n{result.stdout}```"
 
 
