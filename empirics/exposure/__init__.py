@@ -1,0 +1,1 @@
+"""The audit of a classifier: theory searches the attacks, and training confirms them."""
