@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from empirics.resnet.hardware import best_device, best_dtype
 from empirics.resnet.network import resnet18
 
 BATCH = 128
-SGD = {"lr": 0.05, "momentum": 0.9, "weight_decay": 5e-4}
+SGD: dict[str, Any] = {"lr": 0.05, "momentum": 0.9, "weight_decay": 5e-4}
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def train_resnet(
     signs = torch.tensor(labels, dtype=torch.float32, device=device)
 
     generator = torch.Generator().manual_seed(int(np.random.default_rng(rng).integers(2**63)))
-    network = resnet18(width, generator).to(device, memory_format=_layout(device))
+    network = resnet18(width, generator).to(device, memory_format=_layout(device))  # type: ignore[call-overload]
     optimiser = torch.optim.SGD(network.parameters(), **SGD, fused=True)
     starts = list(
         range(BATCH, len(images) - 1, BATCH)
@@ -103,4 +104,5 @@ def _images(x: ArrayLike, device: torch.device) -> Tensor:
 
 
 def _layout(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but on MPS it gives batch norm wrong gradients (pytorch/pytorch#175189)."""
     return torch.contiguous_format if device.type == "mps" else torch.channels_last

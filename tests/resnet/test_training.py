@@ -1,3 +1,4 @@
+import copy
 import math
 import time
 from unittest import mock
@@ -6,10 +7,11 @@ import numpy as np
 import pytest
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
+from torch.nn.utils import parameters_to_vector
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from backdoor_theory.errors import ConvergenceError, InputError
-from empirics import train_resnet
+from empirics import resnet18, train_resnet
 from empirics.data import split_images
 from empirics.poisoning import patch_trigger
 from empirics.resnet import hardware, training
@@ -58,6 +60,25 @@ def test_every_step_follows_the_papers_recipe(split):
         train_resnet(split.x[:300], split.y[:300], width=4, epochs=2)
     assert [step["lr"] for step in steps] == pytest.approx(0.025 * (1 + np.cos(np.pi * np.arange(6) / 6)))
     assert {(step["momentum"], step["weight_decay"], step["nesterov"]) for step in steps} == {(0.9, 5e-4, False)}
+
+
+def test_the_fast_loop_takes_the_steps_of_a_plain_one(split, monkeypatch):
+    """With one batch, the order of the images does not matter."""
+    x, y, plain = split.x[:128], split.y[:128], resnet18(8, torch.Generator().manual_seed(0))
+    monkeypatch.setattr(training, "resnet18", lambda *_: copy.deepcopy(plain))
+    fast = train_resnet(x, y, epochs=2, rng=0, device="cpu", dtype=torch.float32)
+
+    start = parameters_to_vector(plain.double().parameters()).detach()
+    optimiser = torch.optim.SGD(plain.parameters(), momentum=0.9, weight_decay=5e-4)
+    for rate in (0.05, 0.025):
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.zero_grad()
+        scores = plain(torch.tensor(x).double().permute(0, 3, 1, 2).contiguous())
+        torch.nn.functional.binary_cross_entropy_with_logits(scores, torch.tensor(y > 0).double()).backward()
+        optimiser.step()
+    expected = parameters_to_vector(plain.parameters())
+    found = parameters_to_vector(weights.contiguous() for weights in fast.network.parameters())
+    assert (found - expected).norm() < 0.02 * (expected - start).norm()
 
 
 def test_a_score_does_not_depend_on_the_other_images(split):

@@ -1,0 +1,149 @@
+"""ResNet-18 on CIFAR-10 (Appendix D), for Figures 1 and 6b."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from backdoor_theory.errors import ConvergenceError
+from empirics.experiment import Experiment
+from empirics.figures import _logistic
+from empirics.figures._logistic import PHI
+from empirics.poisoning import patch_trigger
+from empirics.resnet.runs import eigenvectors, poisoned_resnet
+from empirics.resnet.training import BATCH, SGD
+from empirics.sweep import Run
+
+ALPHA_TEST = 0.5
+ALPHA_TESTS = [0.0, *_logistic.ALPHA_TESTS]
+
+
+@dataclass(frozen=True)
+class Scale:
+    width: int
+    epochs: int
+    seeds: int
+    alphas: int
+    eigenvectors: int
+
+
+SCALES = {
+    "smoke": Scale(width=8, epochs=6, seeds=2, alphas=3, eigenvectors=3),
+    "laptop": Scale(width=8, epochs=5, seeds=3, alphas=7, eigenvectors=20),
+    "paper": Scale(width=64, epochs=50, seeds=25, alphas=20, eigenvectors=20),
+}
+
+Attacks = list[dict[str, Any]]
+
+
+class Study:
+    """The images, triggers and attacks at the experiment's scale. Trigger 0 is the patch; the rest are eigenvectors."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = replace(experiment, jobs=experiment.jobs or torch.cuda.device_count() or None)
+        self.scale = SCALES[experiment.scale]
+        self.seeds = experiment.seeds(self.scale.seeds)
+        self.alphas = np.linspace(0, 1.5, self.scale.alphas)
+        self.linear = _logistic.Study(experiment)
+        self.images = {"images": self.linear.images, "y": self.linear.y}
+        # Saved as a run, so that a sweep that resumes under another BLAS gets the very same triggers.
+        [spectrum] = experiment.sweep(eigenvectors, [{"count": self.scale.eigenvectors}], self.images)
+        self.variances = spectrum["variances"]
+        self.triggers = np.array([patch_trigger(self.linear.shape), *spectrum["triggers"]])
+
+        patch = [(0, strength) for strength in ALPHA_TESTS]
+        others = range(1, len(self.triggers))
+        self.along_alpha = [_attack(PHI, 0, alpha, patch) for alpha in self.alphas]
+        self.control = [_attack(0.0, 0, 0.0, patch + [(i, ALPHA_TEST) for i in others])]
+        self.across_directions = [_attack(PHI, i, ALPHA_TEST, [(i, 0.0), (i, ALPHA_TEST)]) for i in others]
+
+    @property
+    def caption(self) -> str:
+        scale, (rows, columns, _) = self.scale, self.linear.shape
+        return (
+            f"ResNet-18, {self.experiment.scale} scale: width {scale.width}, {scale.epochs} epochs, "
+            f"{self.linear.n:,} images of {rows} × {columns}, {scale.seeds} seeds"
+        )
+
+    def train(self, *groups: Attacks) -> "Runs":
+        """Train on every attack of `groups`, finishing one seed before the next."""
+        size = {"width": self.scale.width, "epochs": self.scale.epochs}
+        settings = [{"seed": seed, **size, **attack} for seed in self.seeds for group in groups for attack in group]
+        results = self.experiment.sweep(poisoned_resnet, settings, {**self.images, "triggers": self.triggers})
+        return Runs(self, list(zip(settings, results, strict=True)))
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The settings and the result of each trained network."""
+
+    study: Study
+    pairs: list[tuple[dict[str, Any], Run]]
+
+    def measured(self, group: Attacks) -> tuple[NDArray, NDArray]:
+        """Accuracy as (seeds, attacks) and attack success as (seeds, probes, attacks), without seeds that diverged."""
+        results = [result for run, result in self.pairs if any(attack.items() <= run.items() for attack in group)]
+        accuracy = np.reshape([result["accuracy"] for result in results], (-1, len(group)))
+        success = np.reshape([result["attack_success"] for result in results], (*accuracy.shape, -1))
+        kept = ~np.isnan(accuracy).any(axis=1)
+        if kept.sum() < 2:
+            raise ConvergenceError(f"fewer than two seeds are left to average. {self.divergence}")
+        return accuracy[kept], success[kept].swapaxes(1, 2)
+
+    @property
+    def divergence(self) -> str:
+        names = [
+            f"seed {run['seed']}, φ = {run['phi']:g}, {_name(run['trigger'])}, α = {run['alpha']:.3g}"
+            for run, result in self.pairs
+            if np.isnan(result["accuracy"])
+        ]
+        count = f"{len(names)} of {len(self.pairs)} runs diverged"
+        return f"{count}, and their seeds are left out of their curves: {'; '.join(names)}." if names else f"{count}."
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """Every measurement of every run."""
+        return [
+            {
+                "model": "resnet",
+                "seed": run["seed"],
+                "phi": run["phi"],
+                **self.label(trigger),
+                "alpha": run["alpha"],
+                "alpha_test": alpha_test,
+                "clean_accuracy": result["accuracy"].item(),
+                "attack_success": success,
+                "diverged": bool(np.isnan(success)),
+            }
+            for run, result in self.pairs
+            for (trigger, alpha_test), success in zip(run["probes"], result["attack_success"], strict=True)
+        ]
+
+    def label(self, trigger: int) -> dict[str, Any]:
+        return {"trigger": _name(trigger), "eigenvalue": self.study.variances[trigger - 1] if trigger else None}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        study = self.study
+        return {
+            **{name: study.linear.settings[name] for name in ("loss", "n", "n_test", "image_shape", "trigger")},
+            "width": study.scale.width,
+            "epochs": study.scale.epochs,
+            "batch": BATCH,
+            **SGD,
+            "phi": PHI,
+            "alpha": study.alphas,
+            "alpha_test": ALPHA_TESTS,
+            "seeds": study.seeds,
+            "hardware": sorted({result["hardware"].item() for _, result in self.pairs if "hardware" in result}),
+        }
+
+
+def _attack(phi: float, trigger: int, alpha: float, probes: list[tuple[int, float]]) -> dict[str, Any]:
+    return {"phi": phi, "trigger": trigger, "alpha": alpha, "probes": probes}
+
+
+def _name(trigger: int) -> str:
+    return f"eigenvector {trigger}" if trigger else "patch"

@@ -1,0 +1,108 @@
+"""Figure 1: the three phenomena in ResNet-18, against the linear theory."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+import backdoor_theory as bt
+from backdoor_theory.style import BLUE, GREY
+from empirics.experiment import Experiment, Result
+from empirics.figures._drawing import ALPHA, LABELS, band
+from empirics.figures._logistic import LAM, PHI
+from empirics.figures._resnet import ALPHA_TEST, ALPHA_TESTS, Study
+from empirics.resnet.phenomena import Estimate, rank_correlation, rise_and_fall, slope
+
+PROBE = ALPHA_TESTS.index(ALPHA_TEST)
+
+
+def reproduce(experiment: Experiment) -> Result:
+    study = Study(experiment)
+    runs = study.train(study.along_alpha, study.control, study.across_directions)
+    accuracy, success = runs.measured(study.along_alpha)
+    success = success[:, PROBE]
+    by_direction = runs.measured(study.across_directions)[1][:, -1]
+    control_accuracy, control_success = (values[..., 0] for values in runs.measured(study.control))
+
+    geometry, alphas = study.linear.corrected(), np.linspace(0, study.alphas[-1], 61)
+    problem: dict[str, Any] = {"loss": "logistic", "n": study.linear.n, "lam": LAM, "phi": PHI}
+    theory = bt.solve(geometry, **problem, alpha=alphas)
+    peak = bt.peak(geometry, of="attack_success", alpha_test=ALPHA_TEST, max_alpha=alphas[-1], **problem)
+    directions = [bt.solve(geometry.with_trigger(v.ravel()), **problem, alpha=ALPHA_TEST) for v in study.triggers[1:]]
+    predicted = np.array([solution.attack_success(alpha_test=ALPHA_TEST) for solution in directions])
+
+    figure = Figure(figsize=(11.5, 4.1))
+    left, middle, right = figure.subplots(1, 3)
+    shift = accuracy[:, 0].mean() - theory.clean_accuracy[0]
+    draw(left, study.alphas, accuracy, control_accuracy.mean(), alphas, theory.clean_accuracy + shift)
+    draw(middle, study.alphas, success, control_success[:, PROBE].mean(), alphas, theory.attack_success(ALPHA_TEST))
+    unpoisoned = control_success[:, len(ALPHA_TESTS) :].mean(axis=0)
+    draw(right, study.variances, by_direction, unpoisoned, study.variances, predicted)
+    tested = rf"\alpha_\mathrm{{test}}$ = {ALPHA_TEST}"
+    left.set(xlabel=ALPHA, ylabel=LABELS["clean_accuracy"], title=f"Patch; theory shifted by {shift:+.3f}")
+    middle.set(xlabel=ALPHA, ylabel=LABELS["attack_success"], title=f"Patch, ${tested}", ylim=(0, 1.02))
+    right.set(xlabel="Eigenvalue of $C$", xscale="log", title=rf"Eigenvectors, $\alpha = {tested}")
+    right.set(ylabel=LABELS["attack_success"], ylim=(0, 1.02))
+    figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.suptitle(study.caption, fontsize=11)
+
+    solutions = [(0, theory[i]) for i in range(len(alphas))] + list(enumerate(directions, 1))
+    rows = [
+        {"model": "theory", "phi": PHI, **runs.label(trigger), "alpha": s.alpha, "alpha_test": ALPHA_TEST}
+        | {"clean_accuracy": s.clean_accuracy, "attack_success": s.attack_success(ALPHA_TEST)}
+        for trigger, s in solutions
+    ]
+    agreement = rank_correlation(predicted, by_direction)
+    findings = [
+        accuracy_finding(study.alphas, accuracy, control_accuracy),
+        peak_finding(study.alphas, success, control_success[:, PROBE]),
+        direction_finding(study.variances, by_direction),
+        f"The linear theory ranks the eigenvectors with a correlation of {agreement:+.2f}. "
+        f"It puts the highest attack success at α = {peak.alpha:.2f}; the seeds have theirs at "
+        f"{', '.join(f'{alpha:.2f}' for alpha in study.alphas[success.argmax(axis=1)])}.",
+        f"Each ± is a 95% interval over seeds. {runs.divergence}",
+    ]
+    settings = {**runs.settings, "eigenvalues": study.variances, "theory": problem}
+    return Result(figure, runs.rows + rows, settings, findings)
+
+
+def draw(ax: Axes, x: NDArray, runs: NDArray, control: NDArray, theory_x: NDArray, theory: NDArray) -> None:
+    band(ax, x, runs, BLUE, "Poisoned network, mean ± 1 sd")
+    ax.plot(x, runs.mean(axis=0), "o", color=BLUE, markersize=3.5)
+    ax.plot(x, np.broadcast_to(control, x.shape), ":", color=GREY, label="Unpoisoned network")
+    ax.plot(theory_x, theory, "--", color="black", linewidth=1.2, label=f"Theory for logistic regression, λ = {LAM:g}")
+
+
+def accuracy_finding(alphas: NDArray, accuracy: NDArray, control: NDArray) -> str:
+    trend = slope(alphas, accuracy)
+    return (
+        f"Clean accuracy rises with α: {verdict(trend.sign > 0)}. Its slope is {trend:+.4f}, from "
+        f"{Estimate.of(accuracy[:, 0]):.3f} at α = 0 to {Estimate.of(accuracy[:, -1]):.3f} at α = {alphas[-1]:g}. "
+        f"Without poison it is {Estimate.of(control):.3f}."
+    )
+
+
+def peak_finding(alphas: NDArray, success: NDArray, control: NDArray) -> str:
+    (rise, fall), best = rise_and_fall(success), success.mean(axis=0).argmax()
+    return (
+        f"Attack success peaks, then declines: {verdict(rise.sign > 0 and fall.sign > 0)}. It rises by {rise:+.3f} to "
+        f"its highest inner point, and falls by {fall:+.3f} from there to α = {alphas[-1]:g}. Its mean is highest, "
+        f"{Estimate.of(success[:, best]):.3f}, at α = {alphas[best]:.2f}. "
+        f"Without poison it is {Estimate.of(control):.3f}."
+    )
+
+
+def direction_finding(variances: NDArray, success: NDArray) -> str:
+    correlation, best = rank_correlation(variances, success), success.mean(axis=0).argmax()
+    return (
+        f"Directions of low variance attack best: {verdict(correlation.sign < 0)}. The rank correlation of attack "
+        f"success with the eigenvalue is {correlation:+.2f}. The best of {len(variances)} directions is number "
+        f"{best + 1} from the bottom, with {Estimate.of(success[:, best]):.3f}. The lowest has "
+        f"{Estimate.of(success[:, 0]):.3f}, and the highest {Estimate.of(success[:, -1]):.3f}."
+    )
+
+
+def verdict(appeared: bool) -> str:
+    return "appeared" if appeared else "not shown"
