@@ -22,7 +22,7 @@ from backdoor_theory.errors import InputError
 from backdoor_theory.output import Rows
 
 LEVEL = 1e-3
-BIAS = 10
+BIAS = 5  # about twice the largest constant measured in the synthetic settings of the figures
 SHARES = ("clean_accuracy", "attack_success")  # their height is 1
 
 
@@ -58,11 +58,11 @@ class Agreement:
     """The largest gap, less the allowance for finite size."""
     limit: float
     """The largest `excess` that chance explains."""
-    binding: bool
-    """Whether the theory's assumptions hold, so that disagreement is a failure."""
+    judged: bool
+    """False for real data, which the theory does not cover, and whose splits are not independent."""
 
     @classmethod
-    def of(cls, name: str, rows: Rows, binding: bool = True) -> "Agreement":
+    def of(cls, name: str, rows: Rows, judged: bool = True) -> "Agreement":
         """Judge all `rows` of :func:`compare` together."""
         mean, theory, sem, allowance, trainings = np.array(
             [[row[key] for row in rows] for key in ("mean", "theory", "sem", "allowance", "trainings")]
@@ -71,9 +71,10 @@ class Agreement:
         with np.errstate(divide="ignore", invalid="ignore"):
             z, excess = (np.where(size <= 0, 0, size / sem) for size in (gap, gap - allowance))
         limit = -stdtrit(trainings.min() - 1, LEVEL / (2 * len(rows)))
-        return cls(name, len(rows), *map(float, (np.sqrt(np.mean(z**2)), z.max(), excess.max(), limit)), binding)
+        rms = np.sqrt(np.mean(z**2))
+        return cls(name, len(rows), float(rms), float(z.max()), float(excess.max()), float(limit), judged)
 
     @property
-    def agrees(self) -> bool:
-        """Whether chance and finite size explain every gap. A gap that is not a number never agrees."""
-        return self.excess <= self.limit
+    def agrees(self) -> bool | None:
+        """Whether chance and finite size explain every gap; one that is not a number fails. None if not `judged`."""
+        return self.excess <= self.limit if self.judged else None

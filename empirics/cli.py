@@ -57,6 +57,6 @@ def reproduce(name: str, scale: str, out: Path | None, output_format: str, **opt
         raise click.ClickException(f"theory and training disagree on Gaussian data in {', '.join(failed)}")
 
 
-def _row(figure: str, name: str, binding: bool, agrees: bool, **numbers: float) -> dict[str, Any]:
-    verdict = "agrees" if agrees else "FAILS" if binding else "differs"
-    return {"figure": figure, "comparison": name, **numbers, "verdict": verdict}
+def _row(figure: str, name: str, judged: bool, agrees: bool | None, **numbers: float) -> dict[str, Any]:
+    verdict = "agrees" if agrees else "FAILS" if judged else "none"
+    return {"figure": figure, "data": name, **numbers, "verdict": verdict}

@@ -10,7 +10,7 @@ from typing import Any
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.output import to_csv, to_json
-from backdoor_theory.style import figure_style
+from backdoor_theory.style import GREY, figure_style
 from empirics.experiment import Experiment, Result
 from empirics.figures import GROUPS, SCALES
 from empirics.sweep import write_atomically
@@ -59,8 +59,10 @@ def _make(name: str, experiment: Experiment) -> dict[str, Any]:
     experiment.out.mkdir(parents=True, exist_ok=True)
     with figure_style():
         result: Result = module.reproduce(experiment)
+        if experiment.scale == "smoke":
+            result.figure.supxlabel("Smoke scale: a small problem, not the paper's", fontsize="small", color=GREY)
         files = {kind: _picture(result, kind) for kind in ("png", "pdf")}
-    verdicts = [agreement.agrees for agreement in result.agreements if agreement.binding]
+    verdicts = [agreement.agrees for agreement in result.agreements if agreement.judged]
     record = {
         "format": FORMAT,
         "name": name,

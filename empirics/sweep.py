@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import json
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -12,6 +11,7 @@ from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,13 +66,15 @@ def sweep(
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Write a file that is either whole or absent, whenever the process or the machine stops."""
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
+    draft = path.with_name(f".{uuid4().hex}.partial")
+    try:
         with draft.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def fingerprint(array: NDArray) -> str:

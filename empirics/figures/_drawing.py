@@ -38,7 +38,13 @@ def band(ax: Axes, x: ArrayLike, runs: NDArray, colour: Any, label: str | None =
 def dots(ax: Axes, x: ArrayLike, runs: NDArray, colour: Any, **style: Any) -> None:
     """The mean over the first axis of `runs`, with bars of one standard error."""
     sem = runs.std(axis=0, ddof=1) / np.sqrt(len(runs))
-    marks = {"marker": "o", "markersize": 4, "linestyle": "", "elinewidth": 1, "markeredgewidth": 1} | style
+    marks: dict[str, Any] = {
+        "marker": "o",
+        "markersize": 4,
+        "linestyle": "",
+        "elinewidth": 1,
+        "markeredgewidth": 1,
+    } | style
     ax.errorbar(x, runs.mean(axis=0), sem, color=colour, **marks)
 
 

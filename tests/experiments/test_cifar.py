@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 from backdoor_theory import InputError
+from backdoor_theory.numeric.geometry import CIFAR10
 from empirics import cifar
+from empirics.summarise_cifar10 import summary
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (60, 32, 32, 3), dtype=np.uint8)
 LABELS = np.arange(60) % 10
@@ -147,7 +149,16 @@ def test_bad_classes(classes):
         cifar.cifar10(classes)
 
 
-def test_the_real_images(real_images):
-    images, y = real_images
-    assert images.shape == (12000, 32, 32, 3)
-    assert y.sum() == 0
+def test_the_embedded_summary_is_that_of_the_images(real_images):
+    """Eigenvectors have no fixed sign, so the coordinates are compared through the resolvent."""
+
+    def invariants(arrays):
+        vectors = np.array([arrays["mean"], arrays["trigger"]])
+        return [vectors / (arrays["eigenvalues"] + shift) @ vectors.T for shift in (1e-3, 1)]
+
+    fresh = summary(*real_images)
+    with np.load(CIFAR10) as embedded:
+        assert embedded["sample"].tolist() == fresh["sample"].tolist() == [6000, 6000]
+        assert np.array_equal(embedded["multiplicities"], fresh["multiplicities"])
+        np.testing.assert_allclose(embedded["eigenvalues"], fresh["eigenvalues"], rtol=1e-7)
+        np.testing.assert_allclose(invariants(embedded), invariants(fresh), rtol=1e-7)
