@@ -9,8 +9,8 @@ from backdoor_theory.output import format_option, print_table, printable, to_csv
 from empirics.figures import GROUPS, SCALES
 
 
-@click.command()
-@click.argument("name", type=click.Choice(list(GROUPS)))
+@click.command(epilog=f"NAME is one of {', '.join(GROUPS)}.")
+@click.argument("name", type=click.Choice(list(GROUPS)), metavar="NAME")
 @click.option("--scale", type=click.Choice(SCALES), default="laptop", help="Seconds, minutes or the paper's size.")
 @click.option(
     "--out",
@@ -23,7 +23,13 @@ from empirics.figures import GROUPS, SCALES
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="CIFAR-10's binary archive, or an .npz.  [default: $BACKDOOR_THEORY_CIFAR10, or a download]",
 )
-@click.option("--classes", nargs=2, default=("airplane", "automobile"), help="Class −1, then the attacker's target.")
+@click.option(
+    "--classes",
+    nargs=2,
+    metavar="CLASS CLASS",
+    default=("airplane", "automobile"),
+    help="Class −1, then the attacker's target.",
+)
 @click.option("--seed", type=click.IntRange(min=0), default=42, help="The first seed.")
 @click.option("--jobs", type=click.IntRange(min=1), help="Local processes.  [default: one per core, up to 4]")
 @click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster instead.")

@@ -1,6 +1,9 @@
 """Where the runs of a sweep execute: in local processes, or on a Dask cluster. Both yield results as they finish."""
 
+import os
 import sys
+import threading
+import time
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import BrokenExecutor
 from importlib import import_module
@@ -19,7 +22,7 @@ def on_this_machine(train: Callable, tasks: Tasks, data: dict, jobs: int | None)
     import joblib
 
     jobs = jobs or min(joblib.cpu_count(), 4)  # a run on all the images takes about 1 GB
-    with one_thread(), joblib.parallel_config("loky", inner_max_num_threads=1):
+    with one_thread(), joblib.parallel_config("loky", inner_max_num_threads=1, initializer=_end_with_parent):
         parallel = joblib.Parallel(min(jobs, len(tasks)), batch_size=1, return_as="generator_unordered")
         try:
             yield from parallel(joblib.delayed(_run)(task, train, data) for task in tasks.items())
@@ -39,6 +42,7 @@ def on_cluster(train: Callable, tasks: Tasks, data: dict, scheduler: str) -> Res
     except ModuleNotFoundError:
         raise InputError("a scheduler needs Dask: pip install 'backdoor-theory[cluster]'") from None
     try:
+        distributed.comm.resolve_address(scheduler)  # a client would take long to give up on a malformed one
         client = distributed.Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
@@ -53,6 +57,18 @@ def on_cluster(train: Callable, tasks: Tasks, data: dict, scheduler: str) -> Res
                 yield future.result()
             except (distributed.KilledWorker, distributed.CancelledError) as error:
                 raise ConnectionError(f"the cluster lost a run; the finished ones are saved. {error}") from error
+
+
+def _end_with_parent() -> None:
+    """End this worker once its parent is killed, rather than train on with nobody to save the result."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _run(task: tuple[int, Mapping[str, Any]], train: Callable, data: dict) -> tuple[int, Any]:

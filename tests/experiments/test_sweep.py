@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from importlib import import_module
 from pathlib import Path
 
@@ -110,8 +111,22 @@ def test_what_cannot_be_keyed_is_refused(toy, tmp_path):
         sweep(toy.fragile, [{"seed": np.random.default_rng(0)}], tmp_path)
 
 
+def test_workers_end_with_a_killed_sweep(toy, tmp_path, log):
+    settings = [{"seed": seed, "log": str(log), "pause": 60} for seed in range(2)]
+    script = f"""import numpy, toy; from empirics.sweep import sweep
+sweep(toy.product, {settings}, "runs", data={{"x": numpy.ones(1)}}, jobs=2)"""
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        while len(log.read_text().split()) < 2 and process.poll() is None:
+            time.sleep(0.05)
+        process.kill()
+        process.communicate(timeout=30)  # the pipe closes when the last worker has ended
+    assert process.returncode == -9
+
+
 def test_a_dask_cluster_that_loses_a_worker(toy, tmp_path, log):
     distributed = pytest.importorskip("distributed")
+    with pytest.raises(InputError, match="unknown address scheme"):
+        sweep(toy.fragile, [{"seed": 0}], tmp_path, scheduler="typo://127.0.0.1")
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
         settings = [{"seed": seed, "log": str(log), "pause": 0.05, "fatal": 4} for seed in range(10)]
