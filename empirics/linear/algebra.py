@@ -73,6 +73,14 @@ def well_conditioned(factor: NDArray, diagonal: NDArray) -> bool:
     return dpocon(factor / np.sqrt(diagonal)[:, None], 1.0, uplo="L")[0] > 1e-12
 
 
+def factorise(blocks: Iterable[NDArray], ridge: NDArray) -> tuple[NDArray, bool]:
+    """The lower factor of ``z.T @ z + diag(ridge)``, from blocks of the rows of z, and whether it can be trusted."""
+    matrix = gram(blocks)
+    factor, diagonal = cholesky(matrix, ridge), matrix.diagonal() + ridge
+    del matrix
+    return factor, well_conditioned(factor, diagonal)
+
+
 def solve(factor: NDArray, rows: NDArray) -> NDArray:
     """``rows @ inv(factor @ factor.T)`` for a lower triangular factor."""
     potrs = get_lapack_funcs("potrs", [factor])

@@ -14,7 +14,7 @@ ALL = slice(None)
 class Design:
     """The matrix z that the solvers' weights w multiply, and the clean labels as signs.
 
-    Without an intercept z is x. With one, z is x less its mean, and a constant column of the same size as the others.
+    Without an intercept z is x. With one, z is x less its centre, and a constant column of the same size as the others.
     That leaves the fit as it is, and keeps it well conditioned wherever the data lie.
     """
 
@@ -26,8 +26,12 @@ class Design:
         self.penalised = (np.arange(self.d) < self.p).astype(float)
         self.centre, self.constant = np.zeros(self.p), 1.0
         if intercept:
-            self.centre = np.einsum("ij->j", x, dtype=float, casting="same_kind") / self.n
-            self.constant = float(np.abs(x[:: 1 + self.n // 64] - self.centre).mean()) or 1.0
+            # An outlier must not drag the centre so far from the other rows that they lose digits.
+            few = x[np.linspace(0, self.n - 1, min(self.n, 9), dtype=int)].astype(float)
+            low, middle, high = np.sort(few, axis=0)[[len(few) // 8, len(few) // 2, -1 - len(few) // 8]]
+            mean = np.einsum("ij->j", x, dtype=float, casting="same_kind") / self.n
+            self.centre = np.clip(mean, middle - 10 * (high - low), middle + 10 * (high - low))
+            self.constant = float(np.median(np.abs(few - self.centre).mean(axis=1))) or 1.0
 
     def rows(self, rows: slice | NDArray) -> NDArray:
         """Some rows of z in float64, which may share memory with x."""
@@ -62,7 +66,8 @@ class Design:
 
     def blocks(self, fits: int = 1) -> list[slice]:
         """Runs of rows that stay in the cache, along with their margins under so many fits."""
-        return runs(self.n, max(min(BLOCK // self.d, 2**16 // fits), min(256, self.n // 4), 1))
+        shortest = min(256, max(self.n // 4, 4 * fits))  # Each run costs a vector for each fit.
+        return runs(self.n, max(min(BLOCK // self.d, 2**16 // fits), shortest))
 
     def classifier(self, w: NDArray) -> tuple[NDArray, NDArray]:
         """The coefficients and intercepts for which the weights stand."""

@@ -100,11 +100,10 @@ def descend(
         if progress.about_to_finish():  # The caller's check will be the gradient after this step.
             result[active] = w + s
             break
-        y = (
-            poison.combine(z, change) / len(z) + risk.penalty(s)
-            if sample is None
-            else risk.gradient(w + s, dtype) - gradient
-        )
+        if sample is None:
+            y = poison.combine(z, change) / len(z) + risk.penalty(s)
+        else:
+            y = risk.gradient(w + s, dtype) - gradient
         w, gradient = w + s, gradient + y
         history.add(s, y)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dtpqrt
 
-from empirics.linear.algebra import EPS, cholesky, dot, gram, norm, product, solve, well_conditioned
+from empirics.linear.algebra import EPS, dot, factorise, norm, product, solve
 from empirics.linear.line import Margins
 from empirics.linear.risk import Risk
 
@@ -29,10 +29,8 @@ def hessian_factor(risk: Risk, curvature: NDArray, ridge: NDArray) -> NDArray:
     def roots() -> Iterator[NDArray]:
         return (z * np.sqrt(curvature[rows, None] / len(curvature)) for rows, z in signed_rows(risk))
 
-    hessian = gram(roots())
-    factor, diagonal = cholesky(hessian, ridge), hessian.diagonal() + ridge
-    del hessian
-    if well_conditioned(factor, diagonal):
+    factor, reliable = factorise(roots(), ridge)
+    if reliable:
         return factor
     factor = np.diag(np.sqrt(ridge)).T
     for root in roots():

@@ -58,6 +58,10 @@ class Preconditioner:
         cost = self.cost(fits)
         return len(trail) >= max(5, cost / 2) and trail[-1] > (2 * cost + 6) * (trail[-4] - trail[-1]) / 3
 
+    def forget(self) -> None:
+        """Free the matrices."""
+        self.gram = self.factor = None
+
     def reweigh(self, risk: Risk, w: NDArray) -> None:
         """Build G with each row weighted by its mean curvature in the fits at ``w``."""
         weights = np.empty(self.design.n, np.float32)
@@ -67,7 +71,7 @@ class Preconditioner:
             weights[rows] = risk.loss.derivatives(poison.margins(z, w))[1].mean(axis=0)
             return z * np.sqrt(weights[rows, None])
 
-        self.gram = self.factor = None
+        self.forget()
         self.gram = gram(weighted(*block) for block in risk.blocks)
         self.gram /= weights.sum() + TINY
 

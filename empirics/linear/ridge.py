@@ -28,9 +28,8 @@ class Ridge:
 
         def inverse(rows: NDArray) -> NDArray:
             a, b = dot(solved_s, rows)[:, None], dot(solved_u, rows)[:, None]
-            return solve(factor, rows) - (solved_s * (uu * a - su * b) + solved_u * (ss * b - su * a)) / (
-                ss * uu - su**2
-            )
+            update = solved_s * (uu * a - su * b) + solved_u * (ss * b - su * a)
+            return solve(factor, rows) - update / (ss * uu - su**2)
 
         w = inverse(mean)
         sw, uw = dot(s, w)[:, None], dot(u, w)[:, None]

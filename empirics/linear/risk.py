@@ -117,7 +117,8 @@ class Risk:
     def excess(self, w: NDArray, gradient: NDArray) -> NDArray:
         """The gradient's norm as a multiple of its tolerance, so that a fit is done at 1 or below.
 
-        The objective is λ-strongly convex, so no minimiser is further away than the gradient's norm over λ.
+        The objective is λ-strongly convex in θ, so the error in θ is at most the gradient's norm over λ. The gradient
+        in the intercept counts like a feature's, since its column has their size.
         """
         if self.tol is not None:
             return self.design.gradient_norm(gradient) / self.tol

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from empirics.linear import span
 from empirics.linear.algebra import norm
+from empirics.linear.bound import accurate
 from empirics.linear.design import Design
 from empirics.linear.lbfgs import descend
 from empirics.linear.newton import newton
@@ -61,8 +62,8 @@ class Solver:
         return np.sort(np.random.default_rng(0).choice(n, size, replace=False)) if 3 * size < n else None
 
     def minimise(self, risk: Risk, start: NDArray) -> Outcome:
-        """Solve every fit. ``start`` is a guess at the weights."""
-        outcome = Outcome(start.copy(), np.full_like(start, np.nan), np.zeros(len(risk), bool))
+        """Solve every fit. ``start`` is a guess at the weights, and is overwritten."""
+        outcome = Outcome(start, np.full_like(start, np.nan), np.zeros(len(risk), bool))
         if self.design.p > 1.25 * (self.design.n + len(risk.triggers)):
             self._wide(risk, outcome)
             return outcome
@@ -73,6 +74,7 @@ class Solver:
             for fits in batches(risk.lam, 4, BATCH):
                 outcome.record(fits, *self._by_lbfgs(risk[fits], start[fits]))
         for fit in np.argwhere(~outcome.done):
+            self.preconditioner.forget()
             w, done = newton(risk[fit], outcome.w[fit])
             outcome.record(fit, w, risk[fit].gradient(w), done)
         return outcome
@@ -90,9 +92,14 @@ class Solver:
                 w[some] = descend(part, w[some], outcome.gradient[some], self.preconditioner, dtype, sample)
                 outcome.gradient[some] = part.gradient(w[some])
             previous, excess = excess, risk.excess(w, outcome.gradient)
-            outcome.done[:] = excess <= 1
+            outcome.done[excess <= 1] = True
+            if dtype is float and risk.tol is None and risk.loss.smooth and not outcome.done.all():
+                self.preconditioner.forget()  # to make room for a matrix in float64
+                rest = np.flatnonzero(~outcome.done)
+                outcome.done[rest] = accurate(risk[rest], w[rest], outcome.gradient[rest])
             hopeful = ~outcome.done & (excess < previous / 10)
-            if sample is not None and (excess > 1e4).any() and dtype is float:
+            # A fit this far off after two rounds hangs on rows that the sample lacks.
+            if sample is not None and dtype is float and (excess[~outcome.done] > 1e4).any():
                 sample, hopeful = None, ~outcome.done
             if not (fits := np.flatnonzero(hopeful)).size:
                 break

@@ -127,6 +127,7 @@ HARD = {
     "large, with a row in both classes": (lambda x, y: 1e5 * np.r_[x[:-1], x[:1]], 1e-4, 1e5),
     "rare feature": (lambda x, y: np.c_[x[:, 1:], np.arange(len(x)) == 1], 1e-10, 1),
     "outlier": (lambda x, y: x * np.where(np.arange(len(x)) == 3, 1e5, 1)[:, None], 1e-3, 1),
+    "wild outlier": (lambda x, y: x * np.where(np.arange(len(x)) == 3, 1e11, 1)[:, None], 1e-3, 1),
     "huge alpha": (lambda x, y: x, 1e-3, 1e7),
 }
 
@@ -264,11 +265,13 @@ def test_threads_change_no_result_and_are_given_back():
 
 
 @pytest.mark.parametrize("loss", ["logistic", "squared"])
-@pytest.mark.parametrize(("n", "p"), [(50000, 20), (3000, 300), (700, 700), (600, 880), (300, 3000)])
-def test_memory_is_three_copies_and_a_gram_matrix(n, p, loss):
+@pytest.mark.parametrize(
+    ("n", "p", "lam"), [(50000, 20, 0.01), (3000, 300, 1e-12), (600, 740, 0.01), (600, 880, 0.01), (300, 3000, 0.01)]
+)
+def test_memory_is_three_copies_and_a_gram_matrix(n, p, lam, loss):
     x, y, attack = mixture(n, p)
     tracemalloc.start()
-    fit_path(x, y, **attack, alpha=np.linspace(0, 3, 20), loss=loss, lam=0.01, intercept=True)
+    fit_path(x, y, **attack, alpha=np.linspace(0, 3, 20), loss=loss, lam=lam, intercept=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak <= 3 * x.nbytes + 8 * min(n, p) ** 2
