@@ -22,10 +22,10 @@ class Case:
     n: float = math.inf
     multiplicities: tuple[int, ...] | None = None
 
-    def at(self, alpha: Any = s.alpha, alpha_test: Any = Rational(1, 2)) -> dict[Symbol, Expr]:
-        """The exact values of the parameters for the squared loss and n = ∞, where τ = 1 and ρ = 0."""
+    def at(self, alpha: Any = s.alpha) -> dict[Symbol, Expr]:
+        """The exact values of the parameters for the squared loss and n = ∞, where τ = 1 and ρ = 0. α_test is 1/2."""
         assert self.n == math.inf
-        values = {s.tau: 1, s.rho: 0, s.lam: self.lam, s.phi: self.phi, s.alpha: alpha, s.alpha_test: alpha_test}
+        values = {s.tau: 1, s.rho: 0, s.lam: self.lam, s.phi: self.phi, s.alpha: alpha, s.alpha_test: HALF}
         mu, v = self.mean, self.trigger
         for g, a, left, right in [(s.g_mumu, s.a_mumu, mu, mu), (s.g_muv, s.a_muv, mu, v), (s.g_vv, s.a_vv, v, v)]:
             terms = [(sympify(x * y), c) for x, y, c in zip(left, right, self.eigenvalues, strict=True)]

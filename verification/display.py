@@ -79,16 +79,17 @@ def _evidence(found: Outcome, style: Style, given: Any) -> Iterator[str]:
     if found.reason:
         yield style.prose(f"{found.reason[0].upper()}{found.reason[1:]}.")
     if found.witness:
-        sides = [side.xreplace(found.witness) for side in found.relation.args]
-        values = " and ".join(style.maths.format(style.expression(side)) for side in sides)
-        yield f"Witness: {', '.join(show(x, '==', value) for x, value in found.witness.items())}. The sides are {values}."
+        point = ", ".join(show(x, "==", value) for x, value in found.witness.items())
+        sides = [style.maths.format(style.expression(side.xreplace(found.witness))) for side in found.relation.args]
+        yield f"Witness: {point}. The sides are {sides[0]} and {sides[1]}."
     elif found.certificate and found.symbols:
         proof = found.certificate.evidence["proof"]
+        leaves = list(_leaves(proof))
         if proof == "0":
-            yield "Certificate: the difference of the sides expands to zero."
-        elif "cases" in (leaves := list(_leaves(proof))) or len(leaves) > 2 * LONGEST:
+            yield "Certificate: left − right expands to zero."
+        elif "cases" in leaves or len(leaves) > 2 * LONGEST:
             cases = f" in {leaves.count('cases') + 1} cases" * ("cases" in leaves)
-            yield f"Certificate: the difference of the sides, rewritten{cases} with a visible sign ({len(leaves)} symbols)."
+            yield f"Certificate: left − right is rewritten{cases} so that its sign is visible ({len(leaves)} symbols)."
         else:
             names = dict(found.symbols)
             for i, (_, left, right) in enumerate(found.certificate.statement["given"]):
@@ -96,7 +97,7 @@ def _evidence(found: Outcome, style: Style, given: Any) -> Iterator[str]:
             definitions: dict[sympy.Symbol, sympy.Expr] = {}
             body = style.maths.format(style.expression(_expression(proof, names, definitions)))
             where = ", ".join(show(name, "==", value) for name, value in definitions.items())
-            yield f"Certificate: the difference of the sides is {body}{', where ' * bool(where)}{where}."
+            yield f"Certificate: left − right is {body}{', where ' * bool(where)}{where}."
 
 
 def _short(expression: sympy.Expr) -> bool:

@@ -44,9 +44,6 @@ def state(relation: Any, given: Iterable[Any] = ()) -> tuple[Statement, dict[str
 
 
 def _sign(symbol: sympy.Symbol) -> str | None:
-    library = getattr(s, symbol.name) if symbol.name in s.NOTATION else symbol
-    if symbol != library:
-        raise InputError(f"this {symbol} is not the library's symbol; use backdoor_theory.symbolic.symbols.{symbol}")
     for word, operator in SIGNS.items():
         if symbol.assumptions0 == sympy.Symbol("x", **{word: True}).assumptions0:
             return operator
@@ -76,6 +73,8 @@ class _Encoder:
     def _encode(self, node: sympy.Basic) -> tuple[Tree, float, int, int]:
         """The tree, with bounds on its degree, its number of nodes and its height."""
         if isinstance(node, sympy.Symbol):
+            if node.name in s.NOTATION and node != getattr(s, node.name):
+                raise InputError(f"this {node} is not the library's; use backdoor_theory.symbolic.symbols.{node}")
             if self.symbols.setdefault(node.name, node) != node or not node.name.isidentifier():
                 raise InputError(f"each symbol needs a name of its own that is one word, but {node.name!r} is not")
             return node.name, 1, 1, 0
@@ -95,6 +94,7 @@ class _Encoder:
         _limit(self.depth, MOST_DEPTH, "levels of brackets")
         trees, degrees, sizes, heights = zip(*map(self.encode, node.args[:1] if power else node.args), strict=True)
         self.depth -= 1
+        tree: Tree
         if power:
             exponent = int(node.exp)
             _limit(abs(exponent), MOST_DEGREE, "as its degree")

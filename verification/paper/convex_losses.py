@@ -41,7 +41,8 @@ def norm_bound() -> Steps:
 
 @claim("prop6", "Proposition 6", Verdict.PROVED_GIVEN)
 def proposition_6() -> Steps:
-    """Under Assumption 3, h_v peaks at a finite α, then decays as α^(−ε/(2+ε)), or as log α/α for an exponential tail."""
+    """Under Assumption 3, h_v peaks at a finite α. It is then O(α^(−ε/(2+ε))), or O(log α/α) for an exponential
+    tail."""
     yield THEOREM_1
     yield from norm_bound()
     text = "Step 1: so σ² is bounded, with s an eigenvalue of C and K the largest"
@@ -232,8 +233,8 @@ def lemma_16() -> Steps:
     yield printed("The penalty lies this far above its tangent, in each coordinate", lam * (x - y) ** 2 / 2, excess)
     yield Assumed("The expected loss is convex, so the benign risk is λ-strongly convex")
     text = (
-        "The square distance w is at most a multiple of the competitor's gap. Here x and y are the benign risks of θ(α) "
-        "and θ_ben, z is the competitor's risk, and c = inf L"
+        "The square distance w is at most a multiple of the competitor's gap. Here x and y are the benign risks of "
+        "θ(α) and θ_ben, z is the competitor's risk, and c = inf L"
     )
     yield holds(text, w, "<=", 2 * (z - phi * c - y) / lam, (x - y, ">=", lam * w / 2), (x + phi * c, "<=", z))
     yield Assumed("Lemma 15 as corrected: that gap tends to zero")
@@ -243,7 +244,10 @@ def lemma_16() -> Steps:
 def uniform_bound() -> Steps:
     """For a Lipschitz L ≥ 0, so not the squared or the exponential loss, the uniform error is O(√(p/n))."""
     yield from norm_bound()
-    text = "The excess risk is at most twice the uniform error r. Here x, m are the risks of the two minimisers, and y, z their empirical risks"
+    text = (
+        "The excess risk is at most twice the uniform error r. Here x and m are the risks of the two minimisers, and y "
+        "and z their empirical risks"
+    )
     yield holds(text, x - m, "<=", 2 * r, (x - y, "<=", r), (y, "<=", z), (z - m, "<=", r))
     yield Assumed("Symmetrisation, Talagrand's contraction inequality and Jensen's inequality")
     second = WEIGHTS.dot((MEANS * Matrix([m, x])).applyfunc(lambda mean: mean**2 + s))

@@ -105,7 +105,7 @@ def ordering() -> Steps:
 
 @claim("ordering-corrected", "The benign ordering", Verdict.PROVED_GIVEN)
 def ordering_corrected() -> Steps:
-    """A gradient step from θ_ben lowers μ'θ, and μ'θ(0) < μ'θ_ben if μ is an eigenvector. Nothing orders the α between."""
+    """A gradient step from θ_ben lowers μ'θ, and μ'θ(0) < μ'θ_ben if μ is an eigenvector. That is all."""
     yield from dict.fromkeys([*proposition_8.steps(), *proposition_7.steps()])
 
 

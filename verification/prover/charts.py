@@ -108,13 +108,14 @@ def value(p: PolyElement, point: Sequence[Any]) -> Any:
 
 
 def plus(*terms: Tree) -> Tree:
-    return ("+", *terms) if len(terms) > 1 else terms[0] if terms else "0"
+    kept = [term for term in terms if term != "0"]
+    return ("+", *kept) if len(kept) > 1 else kept[0] if kept else "0"
 
 
 def times(*factors: Tree) -> Tree:
     kept = [factor for factor in factors if factor != "1"]
-    return ("*", *kept) if len(kept) > 1 else kept[0] if kept else "1"
+    return "0" if "0" in kept else ("*", *kept) if len(kept) > 1 else kept[0] if kept else "1"
 
 
 def power(base: Tree, exponent: int) -> Tree:
-    return "1" if exponent == 0 else base if exponent == 1 else ("^", base, exponent)
+    return "1" if exponent == 0 or base == "1" else base if exponent == 1 else ("^", base, exponent)

@@ -96,6 +96,9 @@ class Algebra:
         """`p` in irreducible factors, or as it stands if they take too long to find."""
         if p not in self._factors:
             self._factors[p] = Product.of(p)
+            linear = (coefficients(p, i).values() for i, degree in enumerate(p.degrees()) if degree == 1)
+            if any(len(part) == 1 for parts in linear for part in parts):
+                return self._factors[p]  # a·x + b, where a or b is one term, has no factor but a monomial
             used = [x for x, degree in zip(self.ring.symbols, p.degrees(), strict=True) if degree]
             small = p.set_ring(PolyRing(used, QQ))
             try:

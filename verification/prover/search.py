@@ -59,7 +59,7 @@ class Search:
             self._absorb(self._read(times(sign, _minus(left, right))), _kind(operator), times(sign, f"@{i}"))
 
     def _absorb(self, h: Product, kind: Kind, tree: Tree) -> None:
-        """Divide the hypothesis by its factors of known sign. Build in what is left if possible, or keep it as a fact."""
+        """Divide a hypothesis by its factors of known sign. Build the rest into the chart, or keep it as a fact."""
         rest = self.algebra.ring.ground_new(h.scale)
         for p, e in self.prover.split(Product(QQ(1), h.powers), self.chart, Kind.POSITIVE).powers.items():
             if known := self.prover.signed(Product(QQ(1), {p: e}), self.chart, Kind.POSITIVE, QUICK):

@@ -162,7 +162,7 @@ def _fit(system: dict[int, Any], entries: np.ndarray, digits: int) -> list[Any]:
 def _matrices(blocks: list[Block], entries: Any, dtype: type) -> Iterator[tuple[Block, np.ndarray]]:
     stream = iter(entries)
     for block in blocks:
-        gram = np.zeros((len(block.basis),) * 2, dtype)
+        gram: np.ndarray = np.zeros((len(block.basis),) * 2, dtype)
         for i, j in block.pairs:
             gram[i, j] = gram[j, i] = next(stream)
         yield block, gram

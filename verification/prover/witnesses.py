@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import random
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import sympy
@@ -79,19 +80,15 @@ def _line(p: PolyElement, base: Point, i: int, clock: Clock) -> Iterator[Point]:
     """Along variable `i` from `base`: the rational roots, and points on both sides of every real root."""
     line = sympy.Poly({(k,): value(c, base) for k, c in coefficients(p, i).items()}, sympy.Dummy(), domain=QQ)
 
-    def places() -> list[Any]:
-        found = list(line.ground_roots())
-        for digits in (2, 20, 200):
-            width = sympy.Rational(1, 10**digits)
-            intervals = [interval for interval, _ in line.intervals(eps=width, fast=True)]
-            found += [x for low, high in intervals for x in (low - width, high + width, low / 2, 2 * high)]
-            found += [(a[1] + b[0]) / 2 for a, b in itertools.pairwise(intervals)]
-            if all(a[1] < b[0] for a, b in itertools.pairwise(sorted([(0, 0), *intervals]))):
-                break
-        return found
+    def places(digits: int) -> list[Any]:
+        width = sympy.Rational(1, 10**digits)
+        ends = [interval for interval, _ in line.intervals(eps=width, fast=True)]
+        return [x for low, high in ends for x in (low - width, high + width, low / 2, 2 * high)]
 
-    try:
-        found = clock.share(0.2).watch(places) if line.degree() > 0 else []
-    except GaveUp:
-        found = []
-    yield from ([*base[:i], QQ(x.p, x.q), *base[i + 1 :]] for x in found)
+    searches = [line.ground_roots, *(partial(places, digits) for digits in (2, 20, 120))]
+    for search in searches if line.degree() > 0 else []:
+        try:
+            found = clock.share(0.2).watch(search)
+        except GaveUp:
+            return
+        yield from ([*base[:i], QQ(x.p, x.q), *base[i + 1 :]] for x in found)

@@ -1,0 +1,68 @@
+"""Checking claims.
+
+`verify` is timed as a process, beside one that only imports sympy. It derives every formula, searches for every
+certificate and checks it, with nothing stored between runs. `check` is timed in a warm process, on relations that are
+already built, and includes the checker. Beside it is sympy's `ask` under the same assumptions, which gives no
+certificate. Times are the best of three.
+"""
+
+import sys
+
+import sympy
+from sympy import Q, Rational, expand
+
+import backdoor_theory as bt
+from backdoor_theory.symbolic.symbols import alpha, g_mumu, g_muv, g_vv, lam, phi, tau
+from benchmarks.timing import SCRIPT, best_of, duration, process
+from verification import check
+
+STANDING = Q.positive(1 - 2 * phi) & Q.positive(g_mumu * g_vv - g_muv**2)
+
+
+def relations():
+    h_mu, h_v, below = bt.symbolic.h_mu(), bt.symbolic.h_v(), bt.symbolic.formula("denominator").expression
+    misfit = (1 - phi) * (1 - h_mu) ** 2 + phi * (1 + h_mu - alpha * h_v) ** 2
+    valley = expand((alpha**2 - 2) ** 2 + (tau**3 - 3 * alpha) ** 2)
+    return {
+        "Orthogonal h_μ falls with φ": -bt.symbolic.h_mu("orthogonal").diff(phi),
+        "D_proj > 0": below,
+        "The misfit is below that of θ = 0": 1 - misfit,
+        "AM-GM in four variables, plus 1/100": alpha**4
+        + tau**4
+        + lam**4
+        + 1
+        - 4 * alpha * tau * lam
+        + Rational(1, 100),
+        "h_v > 0": h_v,
+        "h_μ < 1": 1 - h_mu,
+        "False only in a hole of width 1e-25": valley - Rational(1, 10**50),
+        "Degree 200 in five variables": (alpha + tau + lam + g_vv + 1) ** 200 - (alpha + tau) ** 100 * (lam + 1) ** 100,
+    }
+
+
+def run():
+    base = process(sys.executable, "-c", "import sympy", repeats=3)
+    rows = [{"Command": "`import sympy`", "Time": duration(base), "Ratio": "1"}]
+    for arguments in (["verify"], ["verify", "prop9"], ["verify", "--help"]):
+        seconds = process(SCRIPT, *arguments, repeats=3)
+        rows.append(
+            {"Command": f"`{' '.join(arguments)}`", "Time": duration(seconds), "Ratio": f"{seconds / base:.1f}"}
+        )
+    yield "The command, against importing sympy:", rows
+
+    rows = []
+    for name, expression in relations().items():
+        relation, found = sympy.Gt(expression, 0, evaluate=False), []
+        ours = best_of(lambda: found.append(check(relation).verdict), 3)  # noqa: B023
+        theirs = best_of(lambda: found.append(sympy.ask(Q.positive(expression), STANDING)), 3)  # noqa: B023
+        answer = {True: "true", False: "false", None: "unknown"}[found[-1]]
+        rows.append(
+            {
+                "Relation": name,
+                "`check`": found[0],
+                "Time": duration(ours),
+                "`ask`": answer,
+                "Its time": duration(theirs),
+            }
+        )
+    yield "One relation:", rows

@@ -1,0 +1,102 @@
+"""The counterexamples, drawn. ``python -m verification.plots FOLDER`` writes the manual's copies."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import backdoor_theory as bt
+from backdoor_theory.style import BLUE, GREY, ORANGE, figure_style
+from verification import cases
+
+
+def _level(axes: Axes, height: float, label: str, color: str = GREY) -> None:
+    axes.axhline(height, color=color, linestyle="--", linewidth=1, label=label)
+
+
+def accuracy(left: Axes, right: Axes) -> None:
+    alphas = np.linspace(0, 20, 201)
+    for axes, case, loss, title in [
+        (left, cases.FIGURE_4, "squared", "Squared loss: a dip, then a gain"),
+        (right, cases.SKEW_MEAN, "logistic", "Logistic loss: a net loss"),
+    ]:
+        curve = bt.solve(**case.model, loss=loss, alpha=alphas).clean_accuracy
+        axes.plot(alphas, curve)
+        _level(axes, curve[0], "α = 0")
+        _level(axes, bt.solve(**case.model, loss=loss, alpha=np.inf).clean_accuracy, "α = ∞", ORANGE)
+        axes.set(title=title, xlabel="α", ylabel="clean accuracy")
+
+
+def ordering(left: Axes, right: Axes) -> None:
+    alphas = np.geomspace(3, 1000, 120)
+    for axes, loss in [(left, "logistic"), (right, "exponential")]:
+        model = cases.NOISY_TRIGGER.model | {"loss": loss}
+        axes.semilogx(alphas, bt.solve(**model, alpha=alphas).h_mu, label="μ'θ(α)")
+        _level(axes, bt.benign(**model).h_mu, "benign value")
+        axes.set(title=f"{loss.capitalize()} loss", xlabel="α", ylabel="$h_\\mu$")
+
+
+def peaks(left: Axes, right: Axes) -> None:
+    alphas, model = np.linspace(0, 8, 161), cases.PLANE.model | {"loss": "squared"}
+    solution = bt.solve(**model, alpha=alphas)
+    for axes, curve, label in [(left, solution.h_v, "$h_v$"), (right, solution.attack_success(0.5), "attack success")]:
+        axes.plot(alphas, curve, color=GREY)
+        for of, color, name in [("h_v", BLUE, "$h_v$"), ("attack_success", ORANGE, "attack success")]:
+            axes.axvline(bt.peak(**model, of=of).alpha, color=color, linewidth=1, label=f"peak of {name}")
+        axes.set(xlabel="α", ylabel=label)
+
+
+def best_trigger(left: Axes, right: Axes) -> None:
+    def solved(case: cases.Case, alpha: Any, *trigger: float) -> "bt.Solution":
+        return bt.solve(**replace(case, trigger=trigger).model, loss="squared", alpha=alpha)
+
+    degrees, alphas = np.linspace(0, 90, 46), np.linspace(0, 8, 161)
+    turned = [solved(cases.FLAT_PLANE, 1, np.sin(angle), np.cos(angle)).h_v for angle in np.radians(degrees)]
+    left.plot(degrees, turned)
+    _level(left, turned[0], "minimum eigenvector")
+    left.set(title="Turning the trigger toward μ raises $h_v$", xlabel="angle in degrees", ylabel="$h_v$ at α = 1")
+    for trigger, label in [((0, 1, 0), "variance 1/4"), ((0, 0, 1), "variance 4")]:
+        right.plot(alphas, solved(cases.THREE_AXES, alphas, *trigger).attack_success(0.5), label=label)
+    right.set(title="Below 50%, a noisy direction can win", xlabel="α", ylabel="attack success")
+
+
+def monotone(left: Axes, right: Axes) -> None:
+    alphas = np.linspace(0, 20, 201)
+    for axes, sign, title in [(left, 1, "v = (3/5, 4/5)"), (right, -1, "v = (−3/5, 4/5)")]:
+        for trigger, label in [((3 * sign, 4), "tilted trigger"), ((0, 1), "orthogonal trigger")]:
+            model = replace(cases.PLANE, trigger=trigger).model
+            axes.plot(alphas, bt.solve(**model, loss="squared", alpha=alphas).h_mu, label=label)
+        axes.set(title=title, xlabel="α", ylabel="$h_\\mu$")
+
+
+def hypotheses(left: Axes, right: Axes) -> None:
+    means, alphas = np.linspace(0, 8, 81), np.linspace(0, 10, 101)
+    left.plot(means, 1 + np.exp(0.5 - means), label="$L(t) = 1 + e^{-t}$")
+    _level(left, 0, "limit as printed")
+    left.set(title="Lemma 13 without inf L = 0", xlabel="n", ylabel="E L(X), for X ~ N(n, 1)")
+    right.plot(alphas, -bt.solve(**cases.PLANE.model, loss="squared", alpha=alphas).h_v, label="$L(t) = (1 + t)^2/2$")
+    right.set(title="Proposition 6 without Assumption 3", xlabel="α", ylabel="$h_v$")
+
+
+DRAWINGS: list[Callable[[Axes, Axes], None]] = [accuracy, ordering, peaks, best_trigger, monotone, hypotheses]
+
+
+def save(folder: Path) -> None:
+    """Write one figure of two panels for each drawing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for draw in DRAWINGS:
+        with figure_style():
+            figure = Figure(figsize=(8, 3))
+            draw(*figure.subplots(1, 2))
+            for axes in figure.axes:
+                axes.legend()
+            figure.savefig(folder / f"errors-{draw.__name__.replace('_', '-')}.png")
+
+
+if __name__ == "__main__":
+    save(Path(sys.argv[1]))
