@@ -286,7 +286,8 @@ class Tail:
                 multiple, power = growth.args[0].as_content_primitive()
                 sign = -self._sign(growth.args[0])
                 families[sign * power].append((growth, sign * multiple))
-        hidden, shown = {}, {}
+        hidden: dict[Expr, Expr] = {}
+        shown = {}
         for power, members in families.items():
             unit = sympy.gcd([multiple for _, multiple in members])
             shown[symbol := sympy.Dummy()] = exp(abs(unit) * power)

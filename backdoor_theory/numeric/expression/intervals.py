@@ -57,9 +57,14 @@ def _wave(function: Callable[[Array], Array], x: Interval) -> Interval:
     return _where(x[0] <= x[1], (greater(low, -1), lesser(high, 1)))
 
 
+def _widened(x: Interval) -> Interval:
+    """For bounds that were rounded from a few more bits, and so are not certain."""
+    return _outward(lambda: x[0] - TINY, lambda: x[1] + TINY)
+
+
 def _unary(name: str) -> Callable[[Interval], Interval]:
     rule = {"square": _even, "cosh": _even, "sin": _wave, "cos": _wave}.get(name, _rising)
-    order = -1 if name in ("negative", "erfc", "Acot", "Excess") else 1
+    order = -1 if name in ("negative", "erfc", "Acot") else 1
     return lambda x: rule(PRECISE[name], x[::order])
 
 
@@ -72,12 +77,14 @@ INTERVALS: dict[str, Callable[..., Interval]] = {name: _unary(name) for name in 
     "sqrt": lambda x: _rising(PRECISE["sqrt"], _where(x[0] >= 0, x)),
     "log": lambda x: _rising(PRECISE["log"], _where(x[0] > 0, x)),
     "Log1p": lambda x: _rising(PRECISE["Log1p"], _where(x[0] > -1, x)),
+    "Excess": lambda x: _widened(_rising(PRECISE["Excess"], x[::-1])),
     "fill": lambda x, c: (np.full(len(x[0]), c[0]), np.full(len(x[0]), c[1])),
 }
 
 
 def _constant(value: sympy.Expr) -> Interval:
-    return _outward(lambda: precise(value), lambda: precise(value))
+    bounds = _outward(lambda: precise(value), lambda: precise(value))
+    return bounds if value.is_Rational else _widened(bounds)
 
 
 def _flush(x: Array) -> Array:

@@ -22,7 +22,8 @@ from backdoor_theory.numeric.expression.pieces import Piece
 from backdoor_theory.numeric.expression.probes import probes
 from backdoor_theory.numeric.expression.tape import Kernel, Tape
 
-SINGLE, DOUBLE, OBJECT = KINDS = [np.dtype(kind) for kind in (np.float32, np.float64, object)]
+KINDS: list[Any] = [np.dtype(kind) for kind in (np.float32, np.float64, object)]
+SINGLE, DOUBLE, OBJECT = KINDS
 #: The precision at which formulas are examined, and the extra bits with which they run on precise numbers.
 BITS, GUARD_BITS = 96, 40
 #: A formula in floats may be off by this many roundings.

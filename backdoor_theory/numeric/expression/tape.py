@@ -38,12 +38,11 @@ class Tape:
     def bind(self, arithmetic: Mapping[str, Callable[..., Any]], constant: Callable[[sympy.Expr], Any]) -> Kernel:
         """The function from t to the formulas' values. It frees each intermediate array after its last use."""
         start = [None if n == 0 or n in self.steps else constant(value) for value, n in self.values.items()]
-        last_use = {operand: n for n, (_, *operands) in self.steps.items() for operand in operands}
+        last_use = {x: n for n, (_, *operands) in self.steps.items() for x in operands if x not in self.outputs}
         program = [
-            (n, arithmetic[name], a, b[0] if b else None, [x for x in (a, *b) if last_use[x] == n])
+            (n, arithmetic[name], a, b[0] if b else None, [x for x in (a, *b) if last_use.get(x) == n])
             for n, (name, a, *b) in self.steps.items()
         ]
-        program = [(*step, [x for x in spent if x not in self.outputs]) for *step, spent in program]
         outputs = self.outputs
 
         def kernel(margin: Any) -> list[Any]:
