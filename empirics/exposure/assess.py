@@ -62,7 +62,7 @@ def audit(
     for name, value in {"C": C, "lam": lam, "alpha_test": alpha_test}.items():
         _require(name, value, value is None or (isinstance(value, Real) and 0 < value < math.inf), "a positive number")
     _require("max_alpha", max_alpha, isinstance(max_alpha, Real) and max_alpha > 0, "a positive number")
-    _require("phi", phi, bool(rates) and all(isinstance(r, Real) and 0 < r < 1 for r in rates), "between 0 and 1")
+    _require("phi", phi, bool(rates) and all(isinstance(r, float) and 0 < r < 1 for r in rates), "between 0 and 1")
     _require("accuracy_loss", accuracy_loss, isinstance(accuracy_loss, Real) and 0 <= accuracy_loss < 1, "in [0, 1)")
     for name, whole, least in [("n", 10 if n is None else n, 10), ("splits", splits, 2), ("seed", seed, 0)]:
         _require(name, whole, isinstance(whole, Integral) and whole >= least, f"a whole number of at least {least}")

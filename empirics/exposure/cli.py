@@ -45,6 +45,7 @@ OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 def audit(
     file: Path,
     label: str | None,
+    phi: tuple[float, ...],
     trigger: Path | None,
     triggered: Path | None,
     ignore: tuple[str, ...],
@@ -58,18 +59,17 @@ def audit(
     FILE holds clean features and labels: CSV, TSV, Parquet, .npz or .npy. With no other option, the model is
     scikit-learn's LogisticRegression(). The theory searches the attacks, and training confirms each headline figure.
     """
+    from rich.console import Console
+
     from empirics.exposure import assess, files, tables
 
     _check_outputs([report, export], [file, trigger, triggered, Path(label or "")])
     dialect = tables.Dialect.of(*(options.pop(name) for name in ["sep", "decimal", "skip_rows", "encoding"]))
     x, y = files.read_sample(file, label, ignore, dialect)
-    result = assess.audit(
-        x,
-        y,
-        trigger=trigger and files.read_trigger(trigger, dialect),
-        triggered=triggered and files.read_triggered(triggered, x, dialect),
-        **options | {"phi": options["phi"] or assess.RATES},
-    )
+    vector = trigger and files.read_trigger(trigger, dialect)
+    patched = triggered and files.read_triggered(triggered, x, dialect)
+    with Console(stderr=True).status("Searching attacks and training models"):
+        result = assess.audit(x, y, trigger=vector, triggered=patched, phi=phi or assess.RATES, **options)
     if report:
         result.write_page(report)
     if export:

@@ -75,9 +75,9 @@ def _exact(study: Study, constant: np.ndarray) -> Iterator[tuple[str, np.ndarray
     if len(constant):
         yield "constant feature", np.eye(1, p, constant[0])[0]
     elif geometry is not None and len(study.rows) > 1.1 * p + 10:
-        values, basis = geometry.eigenvalues, geometry.basis
+        values = geometry.eigenvalues
         if values[0] < 1e-6 * np.median(values):
-            yield "flat direction", basis[:, 0]
+            yield "flat direction", geometry.to_features(np.eye(1, len(values))[0])
 
 
 def _estimated(spread: np.ndarray, normal: np.ndarray, seed: int) -> Iterator[tuple[str, np.ndarray]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,11 +46,12 @@ class Theory:
         findings = []
         for i, j in enumerate(best):
             (success, untriggered, accuracy), (unpoisoned, _, before) = grid[i, j], clean[i]
-            figures = [
+            k, penalty = int(count[i]), float(lam[i])
+            fields: list[Any] = [
                 Figure(predicted=float(v)) for v in (success, unpoisoned, untriggered, before, accuracy - before)
             ]
-            k, penalty = int(count[i]), float(lam[i])
-            findings.append(Finding(*figures, k, k / n, float(alpha[i, j]), penalty, 1 / (n * penalty)))
+            fields += [k, k / n, float(alpha[i, j]), penalty, 1 / (n * penalty)]
+            findings.append(Finding(*fields))
         return findings
 
     def _solve(

@@ -102,11 +102,7 @@ class Trials:
 
     def _train(self, trainer: Trainer, i: int, attacks: list[Attack]) -> np.ndarray:
         """On split `i`, a row of coefficients for each attack, with the intercept last."""
-        split, start = self.splits[i], None
-        if self._models:
-            nearest = [min(self._models, key=lambda model: _distance(model, _model(attack))) for attack in attacks]
-            guess = np.array([self._models[model][i] for model in nearest])
-            start = Fits(guess[:, :-1], guess[:, -1], np.full(len(guess), np.nan))
+        split, guess = self.splits[i], np.array([self._nearest(_model(attack), i) for attack in attacks])
         triggers, counts, alphas, lams = zip(*attacks, strict=True)
         fits = trainer.fit(
             trigger=[trigger.vector for trigger in triggers],
@@ -114,10 +110,16 @@ class Trials:
             alpha=alphas,
             lam=lams,
             rtol=RTOL,
-            start=start,
+            start=Fits(guess[:, :-1], guess[:, -1], np.full(len(guess), np.nan)),
         )
         self.fits += len(attacks)
         return np.c_[fits.coef, fits.intercept]
+
+    def _nearest(self, model: Model, i: int) -> np.ndarray:
+        """The weights to start a fit from: those of the most similar model at about its λ, if there is one."""
+        similar = [other for other in self._models if 1 / 4 < other[3] / model[3] < 4]
+        nearest = min(similar, key=lambda other: _distance(model, other), default=None)
+        return np.zeros(self.x.shape[1] + 1) if nearest is None else self._models[nearest][i]
 
     def _score(self, split: Split, weights: np.ndarray, trigger: Trigger) -> Scores:
         def classifier(x: np.ndarray) -> np.ndarray:
@@ -134,6 +136,6 @@ def _model(attack: Attack) -> Model:
 
 
 def _distance(a: Model, b: Model) -> float:
-    """Roughly how unlike two models are, so that each fit can start from the nearest."""
+    """Roughly how unlike two models are."""
     logs = np.log([(a[1] + 1) / (b[1] + 1), a[2] / b[2] if a[2] and b[2] else 1, a[3] / b[3]])
     return float(np.abs(logs) @ [1, 1, 2] + 3 * (a[0] is not b[0]))
