@@ -23,7 +23,11 @@ from backdoor_theory.numeric.spectrum import Resolvent, Spectrum
 
 
 class Setting(NamedTuple):
-    """The parameters of a batch of points. `poisoned` is φ, or 0 where the poisoned samples have no weight."""
+    """The parameters of a batch of points.
+
+    `poisoned` is φ, or 0 where the poisoned samples have no weight. `blur` is a variance added to the margins on the
+    way to a hard root, and 0 at its end.
+    """
 
     inverse_n: Any
     lam: Any
@@ -31,6 +35,7 @@ class Setting(NamedTuple):
     alpha: Any
     positive: Any
     poisoned: Any
+    blur: Any
 
     def take(self, index: Any) -> "Setting":
         return Setting(*(row[index] for row in self))
@@ -104,19 +109,19 @@ class System:
             poison = [fields.margin, fields.eta_mu, fields.eta_v]
         else:
             poison = [fields.h_v, fields.eta_mu, fields.eta2 / np.where(setting.poisoned > 0, setting.poisoned, 1)]
-        logs = [log(fields.sigma2 + self._sigma2_floor(fields.h_mu)), log(fields.t + self._t_floor(setting.lam))]
+        logs = [log(fields.sigma2 + self._sigma2_floor(setting.blur)), log(fields.t + self._t_floor(setting.lam))]
         return np.array([fields.h_mu, *poison, *logs, fields.intercept][: 6 + self.intercept])
 
     def _t_floor(self, lam: Any) -> Any:
         return lam / (4 * self.spectrum.largest)
 
-    def _sigma2_floor(self, model: Array) -> Array:
-        return epsilon(model) * 1e-6 * outline(self.loss).width ** 2
+    def _sigma2_floor(self, blur: Array) -> Array:
+        return blur + epsilon(blur) * 1e-6 * outline(self.loss).width ** 2
 
     def evaluate(self, state: Array, setting: Setting, rule: Rule, wrt: str | None = None) -> Evaluation:
         """With derivatives along each unknown and then, if `wrt` names one, along that parameter."""
         x = dual.variables(state, len(state) + bool(wrt))
-        inverse_n, lam, phi, alpha, positive, poisoned = vary(setting, wrt, x[0]) if wrt else setting
+        inverse_n, lam, phi, alpha, positive, poisoned, blur = vary(setting, wrt, x[0]) if wrt else setting
         h_mu, eta_mu, zero = x[0], x[2], x[0] * 0
         b = x[6] if self.intercept else zero
         if self.pinned:
@@ -124,7 +129,7 @@ class System:
         else:
             h_v, eta2 = x[1], x[3] * poisoned
             margin, eta_v = h_v * alpha - h_mu + b, eta2 * alpha
-        t_floor, sigma2_floor = self._t_floor(lam), self._sigma2_floor(state)
+        t_floor, sigma2_floor = self._t_floor(lam), self._sigma2_floor(blur)
         t = dual.exp(x[5]) - t_floor
         r = self.spectrum.resolvent(lam, t)
         delta = r.trace * inverse_n

@@ -51,6 +51,11 @@ class Loss:
         """Whether the loss has no kinks."""
         return not self.kinks
 
+    @property
+    def jumps(self) -> list[Kink]:
+        """The kinks at which L′ jumps, so that L″ has a point mass."""
+        return [kink for kink in self.kinks if kink.before != kink.after]
+
     @staticmethod
     def of(loss: "str | Loss") -> "Loss":
         """The built-in loss of that name. A `Loss` is returned as it is."""

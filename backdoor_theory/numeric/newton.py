@@ -11,7 +11,7 @@ from backdoor_theory.numeric.equations import PUBLIC, Evaluation, Fields, Settin
 from backdoor_theory.numeric.prox import outline
 from backdoor_theory.numeric.quadrature import Rule
 
-MAX_EFFORT = 64
+MAX_EFFORT = 64  # times the usual number of nodes
 # Two ways to deal signs to the noise of the residuals. Between them they find the sensitive direction.
 SIGNS = np.array([[1, -1, 1, -0.7, 0.9, 1, -1], [1, 0.8, -0.6, -1, 1, -1, -0.9]]).T[:, :, None]
 
@@ -55,13 +55,17 @@ def newton(system: System, setting: Setting, state: Array, near: bool, wrt: str 
     small = 1e4 * epsilon(state) if wrt else (400 * epsilon(state)) ** 0.5
     root = Root.blank(points, state.dtype, wrt)
     active, digits, effort, step = np.arange(points), full if near else 4, 1.0, np.zeros_like(state)
+    before, stalled = np.full(points, -np.inf), np.zeros(points, bool)
     for iteration in range(1, limit + 1):
         found = system.evaluate(state, setting, Rule(digits, effort, system.hermite), wrt)
         moves = _moves(system, found, size, damped=digits < full)
         stride = floats(_stride(state, moves[0]))
         sound, reached = stride < np.inf, _digits(found.quadrature)
-        coarse = sound & (reached < digits - 1.3) & (effort < MAX_EFFORT)
-        done = (stride < 1e-5) & ~coarse & (digits == full)
+        # A miss that more nodes do not mend is rounding. It counts in the error, which then calls for more digits.
+        stalled |= (effort > 3) & (stride < 0.1) & (reached > 3) & (reached < before + 0.3)
+        coarse = sound & (reached < digits - 1.3) & ~stalled & (effort < MAX_EFFORT)
+        hopeless = ~coarse & (reached < 0.45 * digits) & (stride < 0.1)
+        done = (stride < 1e-5) & ~coarse & ~hopeless & (digits == full)
         if done.any():
             result, change = _result(found, moves, size, iteration)
             done &= change < small
@@ -73,13 +77,15 @@ def newton(system: System, setting: Setting, state: Array, near: bool, wrt: str 
             moves[0] if np.all(stride < 1e-3) and digits == full else _guarded(system, setting, state, moves[0], found)
         )
         state, step = state + np.where(sound, taken, -step / 2), np.where(sound, taken, step / 2)
-        going = ~done & (sound | (step != 0).any(axis=0))
+        going = ~done & ~hopeless & (sound | (step != 0).any(axis=0))
         if not going.all():
             if not going.any():
                 break
             active, state, step, setting = active[going], state[:, going], step[:, going], setting.take(going)
-        if (wanting := coarse & (stride < 0.1)).any():
-            effort = min(MAX_EFFORT, effort * min(2, 1.05 * digits / max(1, reached[wanting].min())))
+        wanting = coarse & (stride < 0.1)
+        before, stalled = np.where(wanting, reached, -np.inf)[going], stalled[going]
+        if wanting.any():
+            effort = min(MAX_EFFORT, effort * min(2, max(1.25, digits / max(1, reached[wanting].min()))))
         if state.dtype != object:  # the next step will be about the square of this one, and needs twice those digits
             typical = np.sort(stride[going])[going.sum() // 2]
             digits = min(full, max(4, 2 - 4 * np.log10(typical))) if typical < 1 else 4
@@ -115,6 +121,7 @@ def _result(found: Evaluation, moves: Array, size: int, iteration: int) -> tuple
     magnitude = abs(values[:PUBLIC]) + tiny(values)
     noise = abs(changes[-2:, :PUBLIC]).max(axis=0) / magnitude + found.direct
     change = np.maximum(abs(changes[0, :PUBLIC]) / magnitude - 30 * noise, 0).max(axis=0)
+    change = np.maximum(change, (abs(value(found.residuals)) - 30 * found.noise).max(axis=0))
     error = np.minimum(noise.max(axis=0) + change * change, 1e100)
     return Root(values, slopes, error, np.full(len(error), iteration)), change
 

@@ -80,7 +80,9 @@ class Problem:
         limit = p.alpha == np.inf
         idle = limit if wrt == "phi" else limit | (p.phi == 0)
         poisoned = np.where(limit & (self.benign or self.loss.decreasing), 0 * p.phi, p.phi)
-        return Setting(self.inverse_n(p.n), p.lam, p.phi, np.where(idle, 0 * p.phi, p.alpha), p.positive, poisoned)
+        return Setting(
+            self.inverse_n(p.n), p.lam, p.phi, np.where(idle, 0 * p.phi, p.alpha), p.positive, poisoned, 0 * p.phi
+        )
 
     def polish(self, p: Parameters, fields: Array, pinned: Array, wrt: str | None = None) -> Root:
         """The roots next to `fields`, in their precision."""

@@ -27,6 +27,7 @@ class Outline:
         self.u = self.centre + self.width * TABLE
         slope, curvature = np.clip(loss.derivatives(self.u), -1e150, 1e150)
         self.slope = slope
+        self.bounded = slope[0] > -1e150
         #: The fastest exponential decay of L′.
         self.decay = float(np.max(curvature / -slope, where=slope < -1e-100, initial=0)) if loss.decreasing else 0.0
         self._flatness = -np.log(np.maximum.accumulate(curvature[::-1])[::-1] + 1e-300)
@@ -58,16 +59,19 @@ def prox(loss: Loss, x: Array, delta: Array, tolerance: Array) -> tuple[Array, A
         low = np.where(x >= at + delta * before, at, low)
         high = np.where(x <= at + delta * after, np.minimum(high, at), high)
     stuck = low == high
-    for _ in range(16):
+    for _ in range(30):
         if loss.kinks:
             nudge = epsilon(x) * 4 * (1 + abs(u))
             u = np.where(stuck, low, np.minimum(np.maximum(u, low + nudge), high - nudge))
         slope, curvature = loss.derivatives(u)
         miss = u + delta * slope - x
-        if not np.any((abs(miss) > tolerance) & np.logical_not(stuck)):
+        stiffness = 1 + delta * curvature
+        step = miss / stiffness
+        rounding = 8 * epsilon(x) * (abs(u) + abs(x) / stiffness)
+        if not np.any((abs(miss) > tolerance) & (abs(step) > rounding) & np.logical_not(stuck)):
             break
-        u = u - miss / (1 + delta * curvature)
-    f, bend = -slope, curvature / (1 + delta * curvature)
+        u = u - step
+    f, bend = curvature * step - slope, curvature / stiffness  # f takes the last step, which u may be too coarse for
     if loss.kinks:
         stuck &= delta > 0
         f, bend = np.where(stuck, (u - x) / delta, f), np.where(stuck, 1 / delta, bend)

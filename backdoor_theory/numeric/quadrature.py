@@ -20,6 +20,7 @@ from backdoor_theory.numeric.losses import Kink, Line, Loss
 from backdoor_theory.numeric.prox import outline, prox
 
 BLOCK = 12_000  # nodes at a time, so that a pass stays in the processor's cache
+GRADING = 1.2  # the nodes of a smooth loss are evenly spaced within this many widths of its knee
 
 Nodes = tuple[Array, Array, Array, Array]  # z, f, mass, bend
 Piece = tuple[Callable[..., Nodes], int, list[Array]]  # a maker of nodes, their number, and its arguments by point
@@ -86,31 +87,33 @@ def _sums(make: Callable[..., Nodes], count: int, arguments: list[Array]) -> Arr
 
 def _pieces(loss: Loss, rule: Rule, m: Array, s: Array, d: Array) -> Iterator[Piece]:
     """The graph of L′ falls into straight pieces, curved pieces and jumps. Each gets its own nodes."""
-    reach = math.sqrt(2 * math.log(10) * (rule.digits + 0.7)) * max(1, rule.effort / 3) ** 0.5
+    reach = math.sqrt(2 * math.log(10) * (rule.digits + (0.7 if loss.smooth else 3)) * max(1, rule.effort / 3))
+    density = rule.effort * (rule.digits + 1)
+    if loss.smooth and not loss.lines[0]:
+        grid = _grid(loss, m, s, d, reach)
+        span = float(np.max(floats(grid[-1]), initial=0, where=floats(grid[-1]) < 60))
+        yield partial(_substituted, loss), _count(density * (1.55 + 0.55 * span)), [m, s, d, *grid]
+        return
     base = rules.trapezoid if loss.smooth else rules.fejer
-    density = rule.effort * (rule.digits + 1) * (1 if loss.smooth else 2.4)
-    straight = _count(1.55 * density)
+    straight = _count(min(rule.effort, 2) * (rule.digits + 1) * (1.6 if loss.smooth else 4))
     # Where each kink lies in z, on either side of the stretch that the prox maps onto it.
     kinks = [Kink(*like(m, list(kink))) for kink in loss.kinks]
-    edges = [(kink.at + d * slope - m) / s for kink in kinks for slope in kink[1:]]
-    edges = [m * 0 - math.inf, *edges, m * 0 + math.inf]
-    for i, line in enumerate(loss.lines):
-        low, high = _window(edges[2 * i], edges[2 * i + 1], reach)
+    edges = [
+        m * 0 - math.inf,
+        *((kink.at + d * slope - m) / s for kink in kinks for slope in kink[1:]),
+        m * 0 + math.inf,
+    ]
+    for line, start, stop in zip(loss.lines, edges[::2], edges[1::2], strict=True):
+        arguments = [m, s, d, *_window(start, stop, reach)]
         if line:
-            yield partial(_straight, base, Line(*like(m, list(line)))), straight, [m, s, d, low, high]
+            yield partial(_straight, base, Line(*like(m, list(line)))), straight, arguments
         else:
-            limits = (kinks[i - 1].at if i else -math.inf, kinks[i].at if i < len(kinks) else math.inf)
-            grid = _grid(loss, m, s, d, low, high, reach, limits)
-            span = float(np.max(floats(grid[-1]), initial=0, where=floats(grid[-1]) < 60))
-            yield partial(_curved, base, loss), _count(density * (1.55 + 0.5 * span)), [m, s, d, *grid]
-    for i, kink in enumerate(kinks):
+            yield partial(_curved, loss), _count(16 * density), arguments
+    for kink, start, stop in zip(kinks, edges[1::2], edges[2::2], strict=False):
         if kink.after > kink.before:
-            start, stop = edges[2 * i + 1], edges[2 * i + 2]
             low, high = _window(start, stop, reach)
-            cut = (low > start) | (high < stop)
-            scale = s / np.where(cut, d, 1)
-            first = np.where(low > start, (low - start) * scale, 0) + kink.before
-            last = np.where(high < stop, (high - stop) * scale, 0) + kink.after
+            first = np.where(low > start, (m + s * low - kink.at) / d, kink.before)
+            last = np.where(high < stop, (m + s * high - kink.at) / d, kink.after)
             yield _jump, straight, [s, d, low, high, first, last]
 
 
@@ -125,24 +128,17 @@ def _window(start: Array, stop: Array, reach: float) -> tuple[Array, Array]:
     return np.maximum(start, -far), np.minimum(stop, far)
 
 
-def _grid(loss: Loss, m: Array, s: Array, d: Array, low: Array, high: Array, reach: float, limits: Any) -> list[Array]:
-    """A map u = centre + scale·sinh(t), t from start over span, that covers the window and is fine where L″ varies."""
+def _grid(loss: Loss, m: Array, s: Array, d: Array, reach: float) -> list[Array]:
+    """A map u = knee + scale·sinh(t), t from start over span, that covers the law of r and is fine where L″ varies."""
     shape, delta, sigma = outline(loss), floats(d), floats(s)
-    knee = shape.knee(delta / (1 + sigma * K1))
-    # A decaying f² tilts the integrand to the left, until it levels off near the knee.
-    distance = np.maximum(floats(m) - knee, 0) / sigma
-    tilt = 2 * shape.decay * sigma
-    levels_off = (delta > 0) | (shape.slope[0] > -1e150)
-    lowest = -np.where(levels_off, np.minimum(tilt + reach, np.hypot(distance, reach) + 0.4), tilt + reach)
-    low = np.where(low > -reach, low, np.minimum(low, lowest))
-    ends = np.minimum(np.maximum(prox(loss, m + s * np.array([low, high]), d, s / 16)[0], limits[0]), limits[1])
-    centre = knee
-    scale = K2 * shape.width
-    start, stop = asinh((ends - centre) / scale)
-    return [like(m, centre), like(m, scale + 0 * centre), start, stop - start]
-
-
-K1, K2 = 2.0, 1.0
+    knee = shape.knee(delta / (1 + 8 * sigma))  # the nodes must be densest where the law ends on the left
+    # A decaying f² tilts the integrand to the left, but no further than the knee if it levels off there.
+    left = reach + 2 * shape.decay * sigma
+    level = np.hypot(np.maximum(floats(m) - knee, 0) / sigma, reach) + 0.4
+    left = np.where((delta > 0) | shape.bounded, np.minimum(left, level), left)
+    ends = prox(loss, np.array([m - s * left, m + s * reach]), d, s / 16)[0]
+    start, stop = asinh((ends - knee) / (GRADING * shape.width))
+    return [like(m, knee), start, stop - start]
 
 
 def _density(z: Array, weight: Array) -> Array:
@@ -153,27 +149,36 @@ def _root_two_pi(model: Array) -> Array:
     return sqrt(2 * pi(model))
 
 
-def _curved(base: Any, loss: Loss, count: int, m: Array, s: Array, d: Array, *grid: Array) -> Nodes:
-    """Substitute r = u + δL′(u), so that u is the prox and dr = (1 + δL″(u))du."""
-    centre, scale, start, span = grid
-    nodes, weights = base(count, m)
+def _substituted(loss: Loss, count: int, m: Array, s: Array, d: Array, knee: Array, start: Array, span: Array) -> Nodes:
+    """A smooth loss needs no prox: substitute r = u + δL′(u), so that dr = (1 + δL″(u))du."""
+    nodes, step = rules.trapezoid(count, m)
+    half = GRADING * outline(loss).width / 2
     rising = exp(start + span * nodes)
     falling = 1 / rising
-    u = centre + scale / 2 * (rising - falling)
+    u = knee + half * (rising - falling)
     slope, curvature = loss.derivatives(u)
     z = (u + d * slope - m) / s
-    weight = _density(z, (rising + falling) * (weights * (span * scale / (2 * _root_two_pi(m) * s))))
+    weight = _density(z, (rising + falling) * (span * step * half / (_root_two_pi(m) * s)))
     bend = weight * curvature
     return z, -slope, weight + d * bend, bend
 
 
-def _straight(base: Any, line: Line, count: int, m: Array, s: Array, d: Array, low: Array, high: Array) -> Nodes:
-    nodes, weights = base(count, m)
+def _normal(base: Any, count: int, low: Array, high: Array) -> tuple[Array, Array]:
+    nodes, weights = base(count, low)
     z = low + (high - low) * nodes
-    mass = _density(z, weights * ((high - low) / _root_two_pi(m)))
+    return z, _density(z, weights * ((high - low) / _root_two_pi(low)))
+
+
+def _straight(base: Any, line: Line, count: int, m: Array, s: Array, d: Array, low: Array, high: Array) -> Nodes:
+    z, mass = _normal(base, count, low, high)
     stiffness = 1 + d * line.curvature
     f = -(line.slope + line.curvature * m) / stiffness - line.curvature * s / stiffness * z
     return z, f, mass, mass * (line.curvature / stiffness)
+
+
+def _curved(loss: Loss, count: int, m: Array, s: Array, d: Array, low: Array, high: Array) -> Nodes:
+    """A curved piece that ends at a kink, where L″ may be singular."""
+    return _through_prox(loss, m, s, d, *_normal(rules.tanh_sinh, count, low, high))
 
 
 def _jump(count: int, s: Array, d: Array, low: Array, high: Array, first: Array, last: Array) -> Nodes:
@@ -186,6 +191,10 @@ def _jump(count: int, s: Array, d: Array, low: Array, high: Array, first: Array,
 
 def _hermite(loss: Loss, count: int, m: Array, s: Array, d: Array) -> Nodes:
     z, weights = rules.hermite(count, m)
+    return _through_prox(loss, m, s, d, z + 0 * m, weights)
+
+
+def _through_prox(loss: Loss, m: Array, s: Array, d: Array, z: Array, mass: Array) -> Nodes:
     r = m + s * z
-    _, f, bend = prox(loss, r, d, 100 * epsilon(m) * (abs(r) + 1))
-    return z + 0 * m, f, weights, weights * bend
+    _, f, bend = prox(loss, r, d, 0 * r)
+    return z, f, mass, mass * bend

@@ -23,7 +23,7 @@ def refine(problem: Problem, p: Parameters, fields: Array, pinned: Array, digits
         fields = _step(problem, p, fields, pinned, rung)
 
     error, todo = np.full(len(pinned), np.inf, object), np.arange(len(pinned))
-    for extra in (GUARD, 4 * GUARD, 12 * GUARD + digits):
+    for extra in (GUARD, 4 * GUARD, 12 * GUARD + digits, 14 * GUARD + digits):
         old = fields[:, todo]
         new = _step(problem, p.flat(todo), old, pinned[todo], working + extra)
         with precision(working + extra), np.errstate(invalid="ignore"):
@@ -33,7 +33,7 @@ def refine(problem: Problem, p: Parameters, fields: Array, pinned: Array, digits
             change = np.where(new == 0, 0 * new, abs(new - old) / (abs(new) + tiny(new)))[:PUBLIC]
             agree = (change < precise(10) ** -(digits + 2)).all(axis=0)
         fields[:, todo], error[todo[agree]] = new, change.max(axis=0)[agree]
-        if not len(todo := todo[~agree]):
+        if not len(todo := todo[~agree & (new[0] == new[0])]):
             break
     return fields, error
 

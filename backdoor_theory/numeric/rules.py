@@ -1,10 +1,10 @@
-"""Nodes and weights of the three quadrature rules, in both precisions."""
+"""Nodes and weights of the quadrature rules, in both precisions."""
 
 from functools import lru_cache
 
 import numpy as np
 
-from backdoor_theory.numeric.arithmetic import Array, is_precise, like, pi, sin, sqrt, working_digits
+from backdoor_theory.numeric.arithmetic import Array, exp, is_precise, like, pi, sin, sqrt, working_digits
 
 
 def trapezoid(count: int, model: Array) -> tuple[Array, Array]:
@@ -16,6 +16,15 @@ def trapezoid(count: int, model: Array) -> tuple[Array, Array]:
 def fejer(count: int, model: Array) -> tuple[Array, Array]:
     """Fejér's first rule on [0, 1], for an integrand that a kink cuts off."""
     return _fejer(count, working_digits(model), is_precise(model))
+
+
+def tanh_sinh(count: int, model: Array) -> tuple[Array, Array]:
+    """On [0, 1], for an integrand that may be singular at its ends."""
+    nodes, step = trapezoid(count, model)
+    reach = float(np.arcsinh(1.2 * working_digits(model)))
+    rising = exp((2 * nodes - 1) * reach)
+    odds = exp(1.5 * (rising - 1 / rising))
+    return odds / (1 + odds), 3 * step * reach * (rising + 1 / rising) / (odds + 2 + 1 / odds)
 
 
 def hermite(count: int, model: Array) -> tuple[Array, Array]:

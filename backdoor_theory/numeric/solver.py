@@ -145,11 +145,11 @@ def check(problem: Problem, p: Parameters, error: Array, t: Array | None = None)
             f"can predict only up to n = {_largest_n(problem, point)}"
         )
     count = np.broadcast_to(failed, p.shape).sum()
-    raise ConvergenceError(
-        f"no solution to the tolerance was found for the {problem.loss.name} loss at {p.name(index)}"
-        + (f" and {count - 1} more points" if count > 1 else "")
-        + (". Try more nodes, or the default quadrature." if problem.hermite else ". Try a larger lam or a finite n.")
-    )
+    advice = "Try more nodes, or the default quadrature." if problem.hermite else "Try a larger lam or a finite n."
+    if problem.intercept and problem.loss.jumps:
+        advice = "With this loss and unequal classes the best model can be a constant, θ = 0, for which τ is infinite."
+    more = f" and {count - 1} more" if count > 1 else ""
+    raise ConvergenceError(f"the {problem.loss.name} loss has not converged at {p.name(index)}{more}. {advice}")
 
 
 def _largest_n(problem: Problem, point: Parameters) -> int:

@@ -1,9 +1,10 @@
-"""Where Newton starts in double precision: from a rough model, from neighbours on a grid, or from a larger λ."""
+"""Where Newton starts in double precision: from a rough model, from neighbours on a grid, or from an easier problem."""
 
 import numpy as np
 
 from backdoor_theory.numeric.arithmetic import Array
 from backdoor_theory.numeric.equations import Fields, Setting, System, variance_terms
+from backdoor_theory.numeric.losses import Loss
 from backdoor_theory.numeric.newton import Root, newton
 from backdoor_theory.numeric.prox import outline, prox
 from backdoor_theory.numeric.squared import find_t
@@ -30,6 +31,7 @@ def find(system: System, setting: Setting, guess: Array | None = None, wrt: str 
     if (failed := root.failed).any():
         root.fields[:, failed] = _continued(system, setting.take(failed))
         attempt(failed & np.isfinite(root.fields[0]), root.fields)
+    root.error[collapsed(system.loss, Fields(*root.fields))] = np.inf
     return root
 
 
@@ -51,6 +53,12 @@ def sweep(system: System, setting: Setting, shape: tuple[int, ...]) -> Root:
     for row in setting:  # neighbours by index are of use only where the parameters run smoothly too
         guess[0, abs(spread(row[None, known.ravel()])[0] - row) > 0.03 * row] = np.nan
     return find(system, setting, guess)
+
+
+def collapsed(loss: Loss, f: Fields) -> Array:
+    """Where θ has shrunk to 0 and the intercept sits on a jump of L′. τ is infinite there, so there is no root."""
+    on_jump = np.any([abs(abs(f.intercept) - abs(float(kink.at))) < 1e-5 for kink in loss.jumps], axis=0)
+    return on_jump & (f.sigma2 < 1e-14) & (f.tau > 1e5)
 
 
 def _coarse(length: int) -> Array:
@@ -76,7 +84,7 @@ def _interpolate(grid: Array, axis: int, nodes: Array, length: int) -> Array:
 @np.errstate(all="ignore")
 def _rough(system: System, setting: Setting) -> Fields:
     """The solution if margins did not scatter, and the loss were a parabola for all but the poisoned samples."""
-    inverse_n, lam, phi, alpha, positive, poisoned = setting
+    inverse_n, lam, phi, alpha, positive, poisoned, _ = setting
     loss, spectrum, shape = system.loss, system.spectrum, outline(system.loss)
     left, slope, right = loss.derivatives(np.array([-1.0, 0, 1]) * (shape.width + abs(shape.centre)))[0]
     curvature = max((right - left) / (2 * (shape.width + abs(shape.centre))), 1e-3 * abs(slope))
@@ -106,16 +114,21 @@ def _rough(system: System, setting: Setting) -> Fields:
 
 
 def _continued(system: System, setting: Setting) -> Array:
-    """Fields found by following each root down from a λ that is large enough to be easy. NaN where the path ends."""
+    """Fields found by following each root down from an easy problem. NaN where the path ends before it arrives.
+
+    The height of a problem is the logarithm of its excess λ. Below those heights, a kink first comes into focus.
+    """
+    focus = 0 if system.loss.smooth else 45
     fields = np.full((len(Fields._fields), len(setting.lam)), np.nan)
-    above, pace = np.zeros(len(setting.lam)), np.ones(len(setting.lam))  # in powers of e over the λ that is wanted
+    above, pace = np.zeros(len(setting.lam)), np.ones(len(setting.lam))
 
     def at(index: Array, height: Array) -> Setting:
-        return setting.take(index)._replace(lam=setting.lam[index] * np.exp(height))
+        blur = np.exp(np.minimum(height - focus, 0)) * (height > 0) * bool(focus)
+        return setting.take(index)._replace(lam=setting.lam[index] * np.exp(np.maximum(height - focus, 0)), blur=blur)
 
-    for height in (1, 2.5, 5, 10, 20, 40):
+    for height in focus + np.array([0.5, 2.5, 5, 10, 20, 40]):
         if len(index := np.flatnonzero(np.isnan(fields[0]))):
-            part = at(index, height)
+            part = at(index, np.full(len(index), height))
             fields[:, index] = newton(system, part, system.state(_rough(system, part), part), near=False).fields
             above[index] = height
     for _ in range(100):
@@ -123,8 +136,9 @@ def _continued(system: System, setting: Setting) -> Array:
             break
         lower = np.maximum(above[index] - pace[index], 0)
         part = at(index, lower)
-        root = newton(system, part, system.state(Fields(*fields[:, index]), part), near=False, limit=10)
+        root = newton(system, part, system.state(Fields(*fields[:, index]), part), near=False, limit=14)
         good = ~root.failed
+        pace[index[collapsed(system.loss, Fields(*root.fields))]] = 0
         fields[:, index[good]], above[index[good]] = root.fields[:, good], lower[good]
         pace[index] *= np.where(good, 1.7, 0.25)
     return np.where(above == 0, fields, np.nan)
