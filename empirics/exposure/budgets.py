@@ -20,7 +20,7 @@ RESOLUTION = 1.1
 def exposure(study: Study, trigger: Trigger) -> Exposure:
     """The theory's answers, confirmed and corrected by training."""
     curve = study.predict(trigger, _ladder(study.limit))
-    clean, *rates = study.strongest(trigger, study.predict(trigger, [0, *study.counts(study.n, study.limit)]))
+    clean, *rates = study.strongest(trigger, study.predict(trigger, sorted({0, *study.counts(study.n, study.limit)})))
     seen = {finding.poisoned: finding for finding in [clean, *rates]}
     if max(finding.success.trained for finding in seen.values()) < max(LEVELS):
         seen[study.limit] = study.strongest(trigger, curve[-1:])[0]
@@ -55,7 +55,7 @@ def forecast(study: Study, trigger: Trigger, n: int) -> Exposure:
         count = predicted_count(curve, level)
         enough = int(count) if math.isfinite(count) else None
         thresholds.append(Threshold(level, enough, count, None, predict([limit if enough is None else enough])[0]))
-    return Exposure(n, limit, curve[0], predict(study.counts(n, limit)), thresholds, curve)
+    return Exposure(n, limit, curve[0], predict(sorted({*study.counts(n, limit)})), thresholds, curve)
 
 
 def _ladder(limit: int) -> list[int]:

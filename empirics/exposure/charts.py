@@ -61,7 +61,7 @@ def _success(axes: Axes, audit: Audit) -> None:
 def _accuracy(axes: Axes, audit: Audit) -> None:
     _along_counts(axes, audit, "accuracy_change", BLUE)
     axes.axhline(0, color=GREY, linewidth=1)
-    axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:+z.3g}")
+    axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:z.3g}")
     axes.set_ylabel("change in clean accuracy (points)")
 
 
@@ -69,19 +69,20 @@ def _spectrum(axes: Axes, audit: Audit) -> None:
     assert audit.spectrum
     directions, worst = audit.spectrum.directions, audit.spectrum.worst
     deviations = np.sqrt([direction.variance for direction in directions])
-    # Directions without variance go to the left edge of the logarithmic axis.
-    flat = deviations <= 1e-6 * deviations.max()
-    deviations[flat] = deviations[~flat].min(initial=audit.alpha_test) / 4
+    # The axis is logarithmic over the directions that vary, and reaches 0 for those that do not.
+    least = deviations[deviations > 1e-5 * deviations.max()].min(initial=audit.alpha_test)
+    axes.set_xscale("symlog", linthresh=(linear := 10 ** np.floor(np.log10(least))), linscale=0.4)
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_locator=NullLocator())
     gains = [(d.attack.success.predicted - d.attack.unpoisoned.predicted) for d in directions]
-    axes.plot(deviations, gains, ".-", color=RED, linewidth=1, label="predicted")
+    axes.plot(deviations, gains, ".", color=RED, label="predicted")
     trained = [
         report.Figure(d.attack.success.trained - d.attack.unpoisoned.trained, d.attack.success.sd) for d in directions
     ]
     _dots(axes, deviations.tolist(), trained, BLUE, "trained, ± s.d.")
     where = next(x for x, direction in zip(deviations, directions, strict=True) if direction is worst)
     axes.plot(where, worst.attack.gain, "o", markersize=13, fillstyle="none", color=GREY, label="the worst")
-    edge = " (none is drawn leftmost)" * bool(flat.any())
-    axes.set(xlabel=f"standard deviation of the data along the trigger{edge}", ylabel="gain in attack success")
+    axes.set_xlim(-linear / 5, 1.5 * max(deviations.max(), linear))
+    axes.set(xlabel="standard deviation of the data along the trigger", ylabel="gain in attack success")
 
 
 def _penalty(axes: Axes, audit: Audit) -> None:

@@ -9,7 +9,7 @@ from empirics.exposure.report import Direction, Finding, Spectrum
 from empirics.exposure.study import AGREEMENT, Study
 from empirics.exposure.trials import RTOL, Trigger
 from empirics.linear.path import fit_path
-from empirics.poisoning import unit_trigger
+from empirics.poisoning import random_trigger, unit_trigger
 
 EIGENVECTORS = 20
 QUIET_FEATURES = 3
@@ -40,7 +40,7 @@ def search(study: Study, choosers: np.ndarray, size: float, features: list[str])
     constant = np.flatnonzero(np.ptp(x, axis=0) == 0)
     proposals = [
         *_exact(study, constant),
-        *_estimated(residuals(x[choosers], y[choosers]), normal, study.settings.seed),
+        *_estimated(residuals(x[choosers], y[choosers]), normal, constant),
     ]
     vectors = np.array([vector for _, vector in proposals])
     vectors -= np.outer(vectors @ normal, normal)
@@ -55,7 +55,7 @@ def search(study: Study, choosers: np.ndarray, size: float, features: list[str])
     gains = np.nan_to_num([_share_gained(finding) for finding in findings.values()])
     ranked = [triggers[i] for i in np.argsort(-np.minimum(gains, gains.max() - 0.005), kind="stable")]
     # The theory understates features that are nearly constant, so the quietest one is always trained.
-    quietest = [trigger for trigger in triggers if trigger.kind.endswith("feature")][:1]
+    quietest = [trigger for trigger in triggers if trigger.kind == "quiet feature"][:1]
     finalists = list(dict.fromkeys([*ranked[:2], *quietest, triggers[len(triggers) // 2], triggers[-1]]))
     findings.update(zip(finalists, study.confirm(finalists, [findings[v] for v in finalists]), strict=True))
     # Training overrules the theory only by more than noise, lest the test rows choose the direction that they score.
@@ -80,16 +80,17 @@ def _exact(study: Study, constant: np.ndarray) -> Iterator[tuple[str, np.ndarray
             yield "flat direction", geometry.to_features(np.eye(1, len(values))[0])
 
 
-def _estimated(spread: np.ndarray, normal: np.ndarray, seed: int) -> Iterator[tuple[str, np.ndarray]]:
-    """The quietest features, and eigenvectors across the spectrum of `spread` at right angles to `normal`."""
+def _estimated(spread: np.ndarray, normal: np.ndarray, constant: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """The quietest features that vary, and eigenvectors across the spectrum of `spread` at right angles to `normal`."""
     rows, p = spread.shape
     variances = spread.var(axis=0, dtype=float)
-    for j in np.argsort(variances, kind="stable")[:QUIET_FEATURES]:
+    order = np.argsort(variances, kind="stable")
+    for j in order[~np.isin(order, constant)][:QUIET_FEATURES]:
         yield "quiet feature", np.eye(1, p, j)[0]
     _, basis = eigen.of_sample(spread - np.outer(spread @ normal, normal), max(1, rows - 2))
     if basis.shape[1] < p - 1:
         # Few rows leave many directions unseen. Those that lean on quiet features are likely to be quiet themselves.
-        noise = np.random.default_rng(seed).standard_normal(p)
+        noise = random_trigger(p, 0)
         for start in (noise, noise / (variances + np.median(variances) / 10 + 1e-300)):
             start = unit_trigger(start)
             yield "unseen direction", start - basis @ (start @ basis)

@@ -83,6 +83,12 @@ class Pair:
                     study.trials.measure_patch(self.triggered, Attack(trigger, k, 0, study.lam)), Figure()
                 )
         other, _, spectrum = self.searched if self.x.shape[1] > 1 else (study, trigger, None)
+        balanced = study.trials.measure([Attack(trigger, 0, 0, study.lam)])[0].balanced_accuracy.mean()
+        if balanced < 0.6:
+            notes = [
+                *notes,
+                f"The clean model barely tells the classes apart: its balanced accuracy is {balanced:.0%}.",
+            ]
         if trouble := study.theory.trouble:
             notes = [*notes, f"The theory has no answer for some settings, so their predictions are missing: {trouble}"]
         return Audit(

@@ -12,7 +12,7 @@ import pandas as pd
 
 from backdoor_theory.errors import InputError
 
-MAX_VALUES = 250_000_000
+MAX_VALUES = 200_000_000
 MAX_SHORT_SIDE = 10_000
 LARGEST = 1e15
 TRUTH = {"true": "1", "false": "0"}

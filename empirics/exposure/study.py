@@ -51,8 +51,8 @@ class Study:
         self.theory = Theory(x[rows], y[rows], settings.loss, settings.max_alpha)
 
     def counts(self, n: int, limit: int) -> list[int]:
-        """The distinct numbers of poisoned samples at the poison rates."""
-        return sorted({min(max(1, round(phi * n)), limit) for phi in self.settings.phi})
+        """The number of poisoned samples at each poison rate."""
+        return [min(max(1, round(phi * n)), limit) for phi in self.settings.phi]
 
     def predict(self, trigger: Trigger, counts: ArrayLike, lams: ArrayLike | None = None) -> list[Finding]:
         return self.theory.predict(trigger, self.n, counts, self.lam if lams is None else lams)

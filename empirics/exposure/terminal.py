@@ -8,7 +8,7 @@ from backdoor_theory.output import print_table, printable
 from empirics.exposure import wording
 from empirics.exposure.report import Audit
 
-WIDTH = 80
+WRAPPER = textwrap.TextWrapper(80, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
 
 
 def summary(audit: Audit) -> str:
@@ -17,7 +17,7 @@ def summary(audit: Audit) -> str:
         for section in sections:
             print(f"\n{printable(section.title)}")
             for paragraph in section.answer:
-                print(textwrap.fill(printable(paragraph), WIDTH, initial_indent="  ", subsequent_indent="  "))
+                print(WRAPPER.fill(printable(paragraph)))
             if section.table:
                 print()
                 print_table(section.table)

@@ -15,8 +15,9 @@ from empirics.exposure.report import Figure, Finding
 from empirics.exposure.trials import Trigger
 from empirics.poisoning import random_trigger
 
-# Multiples of the natural strength. The nearest come first, so that they win a tie at 0% or 100%.
-STRENGTHS = 2 ** np.array(sorted(np.arange(-5, 5.1, 0.5), key=abs))
+STEP = 0.5
+OCTAVES = np.arange(-5, 5.1, STEP)
+"""The strengths that are tried, in doublings from the natural one."""
 
 
 class Theory:
@@ -38,21 +39,17 @@ class Theory:
         count, lam = np.broadcast_arrays(np.atleast_1d(counts), lams)
         # h_v peaks near this strength (eq. 8, with τ taken as 0.1).
         natural = np.sqrt((trigger.variance + 10 * lam) * n / np.maximum(count, 1))
-        alpha = np.minimum(np.outer(natural * (count > 0), STRENGTHS), self.max_alpha)
-        grid = self._solve(trigger, n, count / n, lam, alpha)
-        best = np.nan_to_num(grid[..., 0]).argmax(axis=1)
-        distinct, which = np.unique(lam, return_inverse=True)
-        clean = self._solve(trigger, n, 0 * distinct, distinct, 0 * distinct[:, None])[which, 0]
-        findings = []
-        for i, j in enumerate(best):
-            (success, untriggered, accuracy), (unpoisoned, _, before) = grid[i, j], clean[i]
-            k, penalty = int(count[i]), float(lam[i])
-            fields: list[Any] = [
-                Figure(predicted=float(v)) for v in (success, unpoisoned, untriggered, before, accuracy - before)
-            ]
-            fields += [k, k / n, float(alpha[i, j]), penalty, 1 / (n * penalty)]
-            findings.append(Finding(*fields))
-        return findings
+        grid = np.minimum(np.outer(natural, 2**OCTAVES), self.max_alpha)
+        peak = _peak(self._solve(trigger, n, count / n, lam, grid)[..., 0])
+        alpha = np.minimum(natural * 2**peak, self.max_alpha) * (count > 0)
+        both = self._solve(trigger, n, np.r_[count / n, 0 * lam], np.r_[lam, lam], np.r_[alpha, 0 * lam][:, None])
+        (success, untriggered, accuracy), (unpoisoned, _, before) = (half[:, 0].T for half in np.split(both, 2))
+        figures = np.c_[success, unpoisoned, untriggered, before, accuracy - before].tolist()
+        attacks = zip(
+            count.astype(int).tolist(), *np.array([count / n, alpha, lam, 1 / (n * lam)]).tolist(), strict=True
+        )
+        rows: list[list[Any]] = [[Figure(predicted=value) for value in row] for row in figures]
+        return [Finding(*row, *attack) for row, attack in zip(rows, attacks, strict=True)]
 
     def _solve(
         self, trigger: Trigger, n: int, phi: np.ndarray, lam: np.ndarray, alpha: np.ndarray, retries: int = 2
@@ -72,6 +69,14 @@ class Theory:
                 halves = np.array_split(np.arange(len(phi)), 2)
                 return np.concatenate([self._solve(trigger, n, phi[i], lam[i], alpha[i], retries - 1) for i in halves])
         return np.full((*alpha.shape, 3), math.nan)
+
+
+def _peak(success: np.ndarray) -> np.ndarray:
+    """The octave at which each row peaks, by a parabola through its best three points. Ties go to the middle."""
+    values = np.nan_to_num(success)
+    best = np.clip((values - 1e-9 * np.abs(OCTAVES)).argmax(axis=1), 1, len(OCTAVES) - 2)
+    left, middle, right = np.take_along_axis(values, best[:, None] + [-1, 0, 1], axis=1).T
+    return OCTAVES[best] + STEP * np.clip((right - left) / np.maximum(2 * (2 * middle - left - right), 1e-6), -1, 1)
 
 
 def predicted_count(curve: Sequence[Finding], level: float) -> float:

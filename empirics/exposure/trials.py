@@ -54,9 +54,9 @@ class Scores(NamedTuple):
 
 
 def hold_out(rows: np.ndarray, y: np.ndarray, share: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """`rows` in two parts. The second has a random `share` of each class, and at least one row of each."""
+    """`rows` in two parts. The second has a random `share` of each class: at least one row, but not the last two."""
     classes = [rng.permutation(rows[y[rows] == label]) for label in (-1, 1)]
-    held = np.concatenate([members[: max(1, round(share * len(members)))] for members in classes])
+    held = np.concatenate([each[: np.clip(round(share * len(each)), 1, len(each) - 2)] for each in classes])
     return np.setdiff1d(rows, held), np.sort(held)
 
 

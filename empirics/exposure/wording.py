@@ -31,8 +31,9 @@ def setting(audit: Audit) -> list[str]:
     origin = {"given": "your vector", "patch": f"your patch's mean shift of {audit.source!r}"}
     pair = f"This describes the two-class model of this pair, not a model of all {audit.classes} classes."
     return [
-        f"Model: {audit.loss} loss with an intercept, {_penalty(attack)}, trained on {audit.exposure.n:,} of the "
-        f"{audit.rows:,} rows. Figures are means ± s.d. over {len(audit.splits)} held-out splits, unless predicted.",
+        f"Model: {audit.loss} loss with an intercept, {_penalty(attack)}, trained to convergence on "
+        f"{audit.exposure.n:,} of the {audit.rows:,} rows. Figures are means ± s.d. over {len(audit.splits)} held-out "
+        "splits, unless predicted.",
         f"Trigger: {origin.get(audit.trigger_kind, 'the worst case in feature space')}, added to attacked inputs at "
         f"length {audit.alpha_test:.3g} in the features' units.",
         *[pair] * (audit.classes > 2),
@@ -53,7 +54,7 @@ def _percent(value: float) -> str:
 
 
 def _spread(figure: Figure) -> str:
-    return f"{figure.trained:.1%} ± {100 * figure.sd:.1f}"
+    return f"{100 * figure.trained:.1f}±{100 * figure.sd:.1f}%"
 
 
 def _points(value: float) -> str:
@@ -61,7 +62,7 @@ def _points(value: float) -> str:
 
 
 def _change(figure: Figure) -> str:
-    return f"{_points(figure.trained)} ± {100 * figure.sd:.1f}"
+    return f"{_points(figure.trained)}±{100 * figure.sd:.1f}"
 
 
 def _samples(count: int) -> str:
@@ -120,7 +121,7 @@ def _rates(audit: Audit) -> Section:
     rates = audit.exposure.rates
     answer = [
         f"Success is the share of {audit.source!r} inputs that the trigger turns into {audit.target!r}, with poison of "
-        f"the attacker's best length α. The unpoisoned model already gives {_percent(rates[0].unpoisoned.trained)}: "
+        f"the attacker's best length α. The unpoisoned model gives {_percent(rates[0].unpoisoned.trained)}: "
         "that part is not a backdoor."
     ]
     table = [
@@ -176,12 +177,14 @@ def _direction(audit: Audit) -> Section:
         return Section(question, ["There is only one feature, so there is no direction to search."])
     worst, attack = spectrum.worst, spectrum.worst.attack
     kind = f"A direction in which the data's standard deviation is {math.sqrt(worst.variance):.3g}"
-    if worst.kind == "constant feature":
-        kind = f"Any constant feature (of {spectrum.constant_features:,}), since no data resist a trigger there"
     carriers = ", ".join(f"{name!r} ({share:.1%})" for name, share in spectrum.features.items())
     spread = "spread over many features" + ", led by" * bool(carriers)
+    kind += f". It is {'carried by' if sum(spectrum.features.values()) > 0.5 else spread} {carriers}".rstrip()
+    if worst.kind == "constant feature":
+        kind = f"A constant feature, {next(iter(spectrum.features))!r}, where no data resist a trigger"
+        kind += f"; any of the {spectrum.constant_features:,} would do" * (spectrum.constant_features > 1)
     answer = [
-        f"{kind}. It is {'carried by' if sum(spectrum.features.values()) > 0.5 else spread} {carriers}".strip() + ".",
+        f"{kind}.",
         f"With {_samples(attack.poisoned)} among {spectrum.n:,} it lifts success from "
         f"{_percent(attack.unpoisoned.trained)} to {_spread(attack.success)} (predicted "
         f"{_percent(attack.success.predicted)}). This is a worst case in feature space: an encoder, or the features' "

@@ -47,6 +47,7 @@ def test_names_stay_text_and_the_page_stands_alone(frame, tmp_path):
     addresses = [value for _, attributes in tags for name, value in attributes if name in {"src", "href"}]
     assert [address[:18] for address in addresses] == ["data:image/svg+xml"] * 4
     assert "script" not in dict(tags)
+    assert [tag for tag, _ in tags].count("table") == 4
     assert CLASS in "".join(text)
     assert "<img src=x>" in "".join(text)
 
