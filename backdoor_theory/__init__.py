@@ -7,6 +7,7 @@ from backdoor_theory.lazy import exports
 
 if TYPE_CHECKING:
     from backdoor_theory import plots, symbolic
+    from backdoor_theory.numeric.asymptotics import large_alpha_h_v
     from backdoor_theory.numeric.geometry import Geometry
     from backdoor_theory.numeric.losses import Loss
     from backdoor_theory.numeric.peaks import peak
@@ -20,6 +21,7 @@ __all__ = [
     "Loss",
     "Solution",
     "benign",
+    "large_alpha_h_v",
     "peak",
     "plots",
     "solve",
@@ -29,6 +31,7 @@ __getattr__, __dir__ = exports(
     __name__,
     {
         "errors": ["ConvergenceError", "InputError"],
+        "numeric.asymptotics": ["large_alpha_h_v"],
         "numeric.geometry": ["Geometry"],
         "numeric.losses": ["Loss"],
         "numeric.peaks": ["peak"],

@@ -1,0 +1,191 @@
+"""The ``predict`` command."""
+
+import math
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import backdoor_theory as bt
+from backdoor_theory.output import format_option, print_table, printable, to_csv, to_json
+
+if TYPE_CHECKING:
+    from backdoor_theory import Geometry, Solution
+
+MAX_STEPS = 1_000_000
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+HEADINGS = {
+    "alpha": "α",
+    "clean_accuracy": "clean accuracy",
+    "attack_success": "attack success",
+    "h_mu": "h_μ",
+    "h_v": "h_v",
+    "sigma2": "σ²",
+}
+
+
+@click.command()
+@click.option(
+    "--loss", default="logistic", help="squared, logistic, exponential, algebraic, hinge, squared-hinge or huber-hinge."
+)
+@click.option("--n", metavar="NUMBER", help="Training samples, or inf.  [default: 9600, or the rows of --data]")
+@click.option("--lam", default="1e-4", metavar="NUMBER", help="The penalty λ.")
+@click.option("--phi", default="0.05", metavar="NUMBER", help="The poisoned share φ of the training set.")
+@click.option(
+    "--alpha",
+    multiple=True,
+    metavar="LIST",
+    help="Training trigger strengths, as 0,0.5,2,inf or as START:STOP:COUNT.  [default: from 0 to past the peaks]",
+)
+@click.option("--alpha-test", default="0.5", metavar="NUMBER", help="The strength of the trigger at test time.")
+@click.option("--intercept/--no-intercept", help="Whether the model has an unpenalised intercept.")
+@click.option("--positive", metavar="NUMBER", help="The share of the target class.  [default: 0.5, or that in --data]")
+@click.option("--isotropic", type=int, metavar="P", help="Use C = I in P dimensions instead of CIFAR-10.")
+@click.option("--mean-norm", metavar="NUMBER", help="‖μ‖ for --isotropic.  [default: 1]")
+@click.option("--data", type=FILE, help="Use a clean sample instead: an .npz with the arrays x, y and trigger.")
+@click.option("--trigger", type=FILE, help="An .npy with the trigger for --data.")
+@click.option("--digits", type=int, help="Solve to this many correct digits, up to 1000.")
+@click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Save a picture as .png, .pdf or .svg.")
+@format_option("csv")
+def predict(
+    loss: str,
+    n: str | None,
+    lam: str,
+    phi: str,
+    alpha: tuple[str, ...],
+    alpha_test: str,
+    intercept: bool,
+    positive: str | None,
+    digits: int | None,
+    plot: Path | None,
+    output_format: str,
+    **source: Any,
+) -> None:
+    """Predict clean accuracy and attack success along the training trigger strength α, and find their peaks.
+
+    With no options, this is the paper's setting: CIFAR-10 airplanes against automobiles, with a 2×2 corner trigger.
+    Numbers may be decimals or fractions.
+    """
+    if plot and (plot.suffix.lower() not in (".png", ".pdf", ".svg") or not plot.parent.is_dir()):
+        raise bt.InputError(f"--plot must be a .png, .pdf or .svg file in a folder that exists; got {str(plot)!r}")
+    strengths = [value for spec in alpha for value in _strengths(spec)]
+    geometry, subject = _geometry(**source)
+    n = n or str(sum(geometry.sample) if source["data"] and geometry.sample else 9600)
+    setting: dict[str, Any] = {
+        "loss": loss,
+        "n": n,
+        "lam": lam,
+        "phi": phi,
+        "intercept": intercept,
+        "positive": positive,
+    }
+    peaks = {
+        of: bt.peak(geometry, of, alpha_test=alpha_test, digits=digits, **setting) for of in ("attack_success", "h_v")
+    }
+    solution = bt.solve(geometry, alpha=strengths or _past(peaks), digits=digits, **setting)
+    model = f"{solution.loss.name} loss{' with an intercept' * intercept}, n = {n}, λ = {lam}, φ = {phi}, α_test = {alpha_test}"
+
+    rows = _rows(solution, alpha_test)
+    if output_format == "table":
+        click.echo(f"{printable(subject)}\n{printable(model)}\n")
+        _print(solution, rows)
+        click.echo(f"\n{_sentence('Attack success', 'attack_success', peaks['attack_success'], alpha_test)}")
+        click.echo(_sentence("h_v", "h_v", peaks["h_v"], alpha_test))
+    elif output_format == "csv":
+        click.echo(to_csv(rows), nl=False)
+    else:
+        summits = {of: {"interior": top.interior, **_rows(top, alpha_test)[0]} for of, top in peaks.items()}
+        report = {"version": 1, "data": subject, "loss": solution.loss.name, "intercept": intercept, "digits": digits}
+        click.echo(to_json(report | {"alpha_test": float(Fraction(alpha_test)), "curve": rows, "peaks": summits}))
+    if plot:
+        drawn = solution if strengths else bt.solve(geometry, alpha=_past(peaks, 200), **setting)
+        bt.plots.curves(drawn, alpha_test, peaks, f"{printable(subject)}. {model[0].upper()}{model[1:]}").savefig(
+            plot, dpi=160
+        )
+        click.echo(f"Saved {plot}", err=True)
+
+
+def _geometry(
+    isotropic: int | None, mean_norm: str | None, data: Path | None, trigger: Path | None
+) -> tuple["Geometry", str]:
+    if isotropic is not None and data:
+        raise bt.InputError("give either --isotropic or --data, not both")
+    if mean_norm and isotropic is None:
+        raise bt.InputError("--mean-norm needs --isotropic")
+    if trigger and not data:
+        raise bt.InputError("--trigger needs --data")
+    if isotropic is not None:
+        return bt.Geometry.isotropic(
+            isotropic, mean_norm or 1
+        ), f"Isotropic data, p = {isotropic}, ‖μ‖ = {mean_norm or 1}"
+    if not data:
+        return bt.Geometry.cifar10(), "CIFAR-10, airplane against automobile, 2×2 corner trigger"
+    from backdoor_theory.arrays import read_array
+
+    if data.suffix.lower() != ".npz":
+        raise bt.InputError(f"--data must be an .npz with the arrays x, y and trigger; got {str(data)!r}")
+    v, y, x = read_array(trigger or data, "trigger"), read_array(data, "y"), read_array(data, "x")
+    geometry = bt.Geometry.from_data(x.reshape(len(x), -1) if x.ndim > 2 else x, y.squeeze(), v.ravel())
+    return geometry, f"{data.name}, {len(x)} rows of {geometry.p} features, target class {max(y.ravel().tolist())}"
+
+
+def _strengths(spec: str) -> list[Any]:
+    """The values of one ``--alpha``, kept exact."""
+    if ":" not in spec:
+        return spec.split(",")
+    from decimal import Decimal
+
+    try:
+        start, stop, count = spec.split(":")
+        ends = [Fraction(end) for end in (start, stop) if "/" in end or abs(Decimal(end).adjusted()) < 100]
+        steps, (first, last) = int(count) - 1, ends
+    except (ValueError, ArithmeticError):
+        raise bt.InputError(
+            f"--alpha must be a list like 0,0.5,2 or START:STOP:COUNT like 0:1.5:20; got {spec!r}"
+        ) from None
+    if not 1 <= steps < MAX_STEPS:
+        raise bt.InputError(f"the COUNT of --alpha must be from 2 to {MAX_STEPS:,}; got {count}")
+    scale = first.denominator * last.denominator * steps
+    low, stride = int(first * scale), int((last - first) * scale / steps)
+    return [Fraction(low + i * stride, scale) for i in range(steps + 1)]
+
+
+def _past(peaks: dict[str, "Solution"], steps: int = 15) -> list[Fraction]:
+    """Round strengths from 0 to about twice the later peak."""
+    reach = 2 * max((float(top.alpha) for top in peaks.values() if top.interior), default=5) / 15
+    unit = Fraction(10) ** math.floor(math.log10(reach))
+    step = unit * min((1, 2, 5, 10), key=lambda digit: abs(math.log(digit * unit / reach)))
+    return [15 * step * i / steps for i in range(steps + 1)]
+
+
+def _rows(solution: "Solution", alpha_test: str) -> list[dict[str, Any]]:
+    """Floats, or with ``--digits`` decimals, which print every digit."""
+    from decimal import Decimal
+
+    columns = solution.columns(alpha_test)
+    cells = (
+        [Decimal(solution.text(x)) for x in column] if solution.digits else column.tolist()
+        for column in columns.values()
+    )
+    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def _print(solution: "Solution", rows: list[dict[str, Any]]) -> None:
+    if not solution.digits:
+        print_table([{heading: row[name] for name, heading in HEADINGS.items()} for row in rows])
+        return
+    blocks = ("\n".join(f"{heading:16}{row[name]}" for name, heading in HEADINGS.items()) for row in rows)
+    click.echo("\n\n".join(blocks))  # a table would break the numbers across lines
+
+
+def _sentence(title: str, name: str, top: "Solution", alpha_test: str) -> str:
+    alpha, height = (top.text(x) if top.digits else f"{x:.4g}" for x in (top.alpha, top.columns(alpha_test)[name][0]))
+    if top.interior:
+        return f"{title} peaks at α = {alpha}, where it is {height}."
+    end = (
+        "no trigger strength raises it above its value at α = 0"
+        if top.alpha == 0
+        else "it approaches its highest value as α grows"
+    )
+    return f"{title} has no interior peak: {end}, {height}."
