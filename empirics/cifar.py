@@ -3,7 +3,6 @@
 import os
 import sys
 import tarfile
-import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -11,6 +10,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from numpy.typing import NDArray
 
+from backdoor_theory.arrays import read_array
 from backdoor_theory.errors import InputError
 
 URL = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
@@ -32,7 +32,7 @@ def cifar10(classes: Sequence[int | str] = (0, 1), source: str | Path | None = N
     path = Path(source or os.environ.get(VARIABLE) or download()).expanduser()
     try:
         images, labels = _read_npz(path) if path.suffix.lower() == ".npz" else _read_archive(path)
-    except (OSError, EOFError, ValueError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
         raise InputError(f"cannot read CIFAR-10 from {path}: {error}") from error
     for number in pair:
         if number not in labels:
@@ -67,30 +67,27 @@ def download() -> str:
 
 
 def _read_npz(path: Path) -> tuple[NDArray, NDArray]:
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-        if not {"x", "y"} <= set(arrays):
-            raise ValueError(f"it needs the arrays x and y, but has {', '.join(arrays) or 'none'}")
-        images, labels = arrays["x"], arrays["y"].ravel()
+    images, labels = read_array(path, "x"), read_array(path, "y").ravel()
     if images.dtype != np.uint8 or images.shape != (len(labels), 32, 32, 3):
-        raise ValueError(f"x must be uint8 of shape ({len(labels)}, 32, 32, 3), not {images.dtype} of {images.shape}")
+        wanted, found = f"uint8 of shape ({len(labels)}, 32, 32, 3)", f"{images.dtype} of shape {images.shape}"
+        raise InputError(f"x in {path} must be {wanted}, not {found}")
     return images, labels
 
 
 def _read_archive(path: Path) -> tuple[NDArray, NDArray]:
+    if not tarfile.is_tarfile(path):
+        raise InputError(f"{path} is neither a tar archive nor named .npz")
     batches = {}
-    with path.open("rb") as file:
-        if not tarfile.is_tarfile(file):
-            raise ValueError("it is neither a tar archive nor named .npz")
-        with tarfile.open(fileobj=file) as archive:
-            for member in archive:
-                name = PurePosixPath(member.name).name
-                if name in BATCHES and member.isfile() and (content := archive.extractfile(member)):
-                    batches[name] = content.read()
-            archive.fileobj.read(-1)  # gzip compares its checksum only at the very end
+    with tarfile.open(path) as archive:
+        for member in archive:
+            name = PurePosixPath(member.name).name
+            if name in BATCHES and member.isfile() and (content := archive.extractfile(member)):
+                batches[name] = content.read()
+        archive.fileobj.read(-1)  # gzip compares its checksum only at the very end
     for name in BATCHES:
         if name not in batches:
-            raise ValueError(f"it lacks {name}; the archive must be the binary version, not the Python one")
+            raise InputError(f"{path} lacks {name}; it must be the binary version of CIFAR-10, not the Python one")
         if len(batches[name]) % RECORD:
-            raise ValueError(f"{name} does not hold whole records of {RECORD} bytes")
+            raise InputError(f"{name} in {path} does not hold whole records of {RECORD} bytes")
     records = np.frombuffer(b"".join(batches[name] for name in BATCHES), np.uint8).reshape(-1, RECORD)
     return records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), records[:, 0]

@@ -131,7 +131,7 @@ def test_bad_archives(tmp_path, content, cause):
     ("arrays", "cause"),
     [
         ({"x": {"a": 1}, "y": LABELS}, "allow_pickle"),
-        ({"images": IMAGES}, "needs the arrays x and y"),
+        ({"images": IMAGES}, "called 'y'"),
         ({"x": IMAGES / 255, "y": LABELS}, "uint8"),
         ({"x": IMAGES.transpose(0, 3, 1, 2), "y": LABELS}, "shape"),
         ({"x": IMAGES, "y": LABELS * 0}, "no images of class 1"),
