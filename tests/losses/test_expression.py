@@ -56,6 +56,7 @@ OTHERS = [
     (sqrt((1 - t) ** 2 + Rational(1, 100)) + 1 - t) / 2,
     (1 + t**4) ** Rational(1, 4) - t,
     (1 + exp(-t)) ** Rational(37, 100),
+    (1 + exp(-t)) ** Rational(1, 3),
     log(cosh(1 - t)),
     exp(t) - t - 1,
     sympy.expand((1 - t) ** 4),

@@ -40,16 +40,20 @@ def _search(bounds: Enclosure, points: Array, doubt: Callable[[Array], Array], t
     Returns a point of each interval that is still in doubt when it has become as narrow as doubles allow.
     """
     points = points[abs(points) <= REACH]
-    low, high = points[:-1], points[1:]
+    low, high, origins = points[:-1], points[1:], np.arange(len(points) - 1)
     for _ in range(ROUNDS):
         doubts = doubt(bounds.over(low, high)[0].astype(float))
-        worst = np.lexsort((abs(low), -doubts))[: min(CELLS, np.count_nonzero(doubts))]
+        # The first intervals take turns, so that one which cannot be cleared does not starve the others.
+        order = np.lexsort((abs(low), -doubts, origins))
+        turns = np.arange(len(order)) - np.searchsorted(origins[order], origins[order])
+        order = order[np.lexsort((abs(low[order]), -doubts[order], turns))]
+        worst = order[doubts[order] > 0][:CELLS]
         middles = (low[worst] + high[worst]) / 2
         if not len(worst):
             break
         test(middles)
         edges = np.linspace(low[worst], high[worst], PARTS + 1)
-        low, high = edges[:-1].ravel(), edges[1:].ravel()
+        low, high, origins = edges[:-1].ravel(), edges[1:].ravel(), np.tile(origins[worst], PARTS)
     return middles
 
 

@@ -35,9 +35,8 @@ def forms(loss: Expr) -> list[list[Expr]]:
     centre, centred = min(((c, _shifted(loss, c)) for c in centres(loss)[:4]), key=lambda pair: count_ops(pair[1]))
     plain = _derivatives(centred)
     for side in 1, -1:
-        with suppress(TooIntricate):
-            for order, formula in _rewritten(plain, Tail(side)):
-                found[order].append(formula.xreplace({t: t - centre}))
+        for order, formula in _rewritten(plain, Tail(side)):
+            found[order].append(formula.xreplace({t: t - centre}))
     for formulas in found:
         if formulas[0].is_polynomial(t) and is_small(formulas[0]):
             formulas.insert(1, sympy.factor(formulas[0]))
@@ -50,17 +49,14 @@ def _derivatives(loss: Expr) -> list[Expr]:
 
 def _rewritten(plain: list[Expr], tail: "Tail") -> Iterator[tuple[int, Expr]]:
     """Each derivative comes from the tidy form of the one before, unless differentiating made the plain one simpler."""
-    yield 0, (formula := tail.tidy(plain[0]))
+    yield 0, (formula := tail.tidied(plain[0]))
     for order in 1, 2:
         if count_ops(plain[order]) < count_ops(plain[order - 1]):
-            terms = [*Add.make_args(tail.tidy(plain[order]))]
+            terms = [*Add.make_args(tail.tidied(plain[order]))]
         else:
             terms = [term.diff(t) for term in Add.make_args(formula)]
-        factored = Add(*map(tail.factor, terms))
-        if count_ops(factored) > OPERATIONS:
-            raise TooIntricate
-        yield order, factored
-        yield order, (formula := tail.tidy(factored))
+        yield order, (factored := Add(*map(tail.factor, terms)))
+        yield order, (formula := tail.tidied(factored))
 
 
 def centres(formula: Expr) -> list[Expr]:
@@ -82,9 +78,7 @@ def _shifted(formula: Expr, centre: Expr) -> Expr:
 
 def same(a: Expr, b: Expr) -> bool:
     """Whether two formulas are plainly equal, as are the two halves of log(1 + exp(−|t|)) + max(0, −t)."""
-    with suppress(TooIntricate):
-        return _expand(Tail(1).tidy(a - b)) == 0
-    return False
+    return _expand(Tail(1).tidied(a - b)) == 0
 
 
 def is_small(e: Expr) -> bool:
@@ -134,6 +128,13 @@ class Tail:
     def __init__(self, side: int, distance: float = 2.0**100) -> None:
         self.far = mp.mpf(side * distance)
         self.size, self.tidy, self.split = cache(self._size), cache(self._tidy), cache(self._split)
+
+    def tidied(self, e: Expr) -> Expr:
+        """The tidy form of `e`, or `e` itself if that would be too large or take too long."""
+        with suppress(TooIntricate):
+            if count_ops(e) <= OPERATIONS and count_ops(self.tidy(e)) <= OPERATIONS:
+                return self.tidy(e)
+        return e
 
     def _size(self, e: Expr) -> Any:
         """A rough value of a formula, far out in the tail."""
@@ -287,11 +288,15 @@ class Tail:
                 sign = -self._sign(growth.args[0])
                 families[sign * power].append((growth, sign * multiple))
         hidden: dict[Expr, Expr] = {}
-        shown = {}
+        shown: dict[Expr, Expr] = {}
+        bases = [p.base for p in e.atoms(sympy.Pow)]
         for power, members in families.items():
-            unit = sympy.gcd([multiple for _, multiple in members])
-            shown[symbol := sympy.Dummy()] = exp(abs(unit) * power)
-            hidden |= {growth: symbol ** (multiple / abs(unit)) for growth, multiple in members}
+            # A finer unit than the bases need would split 1 + exp(t) into factors of exp(t/3).
+            unit = abs(sympy.gcd([m for growth, m in members if any(base.has(growth) for base in bases)])) or S.One
+            whole, part = sympy.Dummy(), {m % unit: sympy.Dummy() for _, m in members if m % unit}
+            for growth, multiple in members:
+                hidden[growth] = whole ** sympy.floor(multiple / unit) * part.get(multiple % unit, 1)
+            shown |= {whole: exp(unit * power)} | {symbol: exp(rest * power) for rest, symbol in part.items()}
         rational = e.xreplace(hidden)
         if not is_small(rational):
             return e

@@ -54,10 +54,14 @@ class Below(sympy.Function):
 
 
 def _continued_fraction(x: Array, least: float, bits: int) -> Array:
-    """Laplace's continued fraction for `Excess`, for x ≥ `least`. After n terms its error is near exp(−2x√(2n))."""
+    """Laplace's continued fraction for `Excess`, with enough terms for `bits` bits at x ≥ `least`."""
+    terms, gained = 1, 0.0
+    while gained < bits:  # the next term shrinks the error by this factor
+        gained += math.log2((math.sqrt(least**2 + 2 * terms) + least) ** 2 / (2 * terms))
+        terms += 1
     tail = 0 * x
-    for n in range(int((bits / least) ** 2 / 16 + bits / (2 * math.log2(least))), -1, -1):
-        tail = (n + 1) / 2 / (x + tail)
+    for n in range(terms, 0, -1):
+        tail = n / 2 / (x + tail)
     return tail
 
 
@@ -74,7 +78,7 @@ def _precise_excess(x: Any) -> Any:
     bits = gmpy2.get_context().precision + 32
     with gmpy2.context(precision=bits):
         if x > math.sqrt(bits) / 2:
-            excess = _continued_fraction(x, float(min(x, 1e300)), bits)
+            excess = _continued_fraction(x, float(min(x, 1e100)), bits)
         else:
             excess = gmpy2.exp(-x * x) / (gmpy2.sqrt(gmpy2.const_pi()) * gmpy2.erfc(x)) - x
     return +excess

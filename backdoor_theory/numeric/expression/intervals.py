@@ -5,12 +5,12 @@ An interval is a pair of object arrays, the lower and the upper ends. Both are N
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
 
 import gmpy2
 import numpy as np
 import sympy
 
+from backdoor_theory.errors import ConvergenceError
 from backdoor_theory.numeric.arithmetic import Array, precise
 from backdoor_theory.numeric.expression.functions import PRECISE
 from backdoor_theory.numeric.expression.tape import Tape
@@ -125,11 +125,16 @@ class Enclosure:
             values[open_[met]] = low[met]
             if spare == SPARE_BITS:
                 values[open_[~met & (high - low < gmpy2.exp2(-spare // 2))]] = ZERO
-            open_, spare, first = open_[~met], spare * 4, None
+            overflowed = ~(high - low < INF) & (abs(points[open_]) > 1e6)  # more bits would not help
+            open_, spare, first = open_[~met & ~overflowed], spare * 4, None
         return values
 
 
 @np.errstate(all="ignore")
-def tightest(bounds: Sequence[Interval], bits: int) -> tuple[Any, Any]:
+def tightest(bounds: Sequence[Interval], bits: int) -> Interval:
+    """What several bounds on the same values have in common. This also checks the rewriting that they came from."""
     with gmpy2.context(precision=bits):
-        return reduce(greater, [low for low, _ in bounds]), reduce(lesser, [high for _, high in bounds])
+        low, high = reduce(greater, [low for low, _ in bounds]), reduce(lesser, [high for _, high in bounds])
+    if np.any(low > high):
+        raise ConvergenceError("two formulas for this loss disagree, which is a fault in backdoor-theory")
+    return low, high

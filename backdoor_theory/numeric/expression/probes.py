@@ -8,7 +8,7 @@ from backdoor_theory.numeric.expression.forms import centres
 
 # Distances from a centre: close together where losses bend and exponentials overflow, and ever sparser beyond. The
 # odd factor fills every mantissa, so that no arithmetic on them is exact by luck.
-_NEAR = 0.9876543210987654 * 2.0 ** np.r_[-20:-4:3, -4:11:0.5]
+_NEAR = 0.9876543210987654 * 2.0 ** np.r_[-32:-4:4, -4:11:0.5]
 _FAR = 0.9876543210987654 * 2.0 ** np.r_[-np.geomspace(25, 1000, 8), np.geomspace(11, 1023, 28)]
 
 

@@ -36,10 +36,8 @@ class Stage(NamedTuple):
     formulas: tuple[Expr, ...]
 
 
-def _bind(tape: Tape, kind: np.dtype) -> Kernel:
-    if kind == OBJECT:
-        return tape.bind(PRECISE, precise)
-    return tape.bind(FLOATS, lambda constant: np.array(float(constant), kind))
+def _constants(kind: np.dtype) -> Callable[[Expr], Any]:
+    return precise if kind == OBJECT else lambda constant: np.array(float(constant), kind)
 
 
 class Survey:
@@ -66,11 +64,11 @@ class Survey:
         tape = Tape(bounds.formulas)
         for kind in SINGLE, DOUBLE:
             limits, exact = np.finfo(kind), self.values.astype(float)
-            found = np.array(_bind(tape, kind)(points.astype(kind)))
+            found = np.array(tape.bind(FLOATS, _constants(kind))(points.astype(kind)))
             close = abs(found - exact) <= ROUNDINGS * limits.eps * scale.astype(float) + limits.tiny
             close = np.where(abs(exact) > limits.max, found == exact.astype(kind), close & np.isfinite(found))
             in_range = (abs(exact) >= limits.tiny) & (abs(exact) <= limits.max)
-            self.accurate[kind] = close & (steady | ~in_range)
+            self.accurate[kind] = close & np.where(in_range, steady, self.accurate[OBJECT])
 
 
 def _choose(piece: Piece, surveys: Sequence[Survey], kind: np.dtype, costs: dict[Any, int]) -> list[Stage]:
@@ -163,12 +161,13 @@ class Evaluator:
         if kind not in self._kernels:
             if kind not in (SINGLE, DOUBLE):
                 return self._precise(margins) if kind == OBJECT else self._run(floats(margins))
-            self._kernels[kind] = self._chain(kind, lambda x: np.array(float(x), kind), self._wider)
+            self._kernels[kind] = self._chain(kind, self._wider)
         return self._kernels[kind](margins)
 
-    def _chain(self, kind: np.dtype, number: Callable[[Expr], Any], last: Kernel) -> Kernel:
+    def _chain(self, kind: np.dtype, last: Kernel) -> Kernel:
+        arithmetic, number = PRECISE if kind == OBJECT else FLOATS, _constants(kind)
         for low, high, formulas in reversed(self.stages[kind]):
-            last = _either(number(low), number(high), _bind(Tape(formulas), kind), last)
+            last = _either(number(low), number(high), Tape(formulas).bind(arithmetic, number), last)
         return last
 
     def _wider(self, margins: Array) -> list[Array]:
@@ -184,7 +183,7 @@ class Evaluator:
                 last: Kernel = partial(self._resolve, self.bounds[-1][1], bits)
                 for piece, bounds in self.bounds[-2::-1]:
                     last = _either(-np.inf, precise(piece.high), partial(self._resolve, bounds, bits), last)
-                self._kernels[bits] = self._chain(OBJECT, precise, last)
+                self._kernels[bits] = self._chain(OBJECT, last)
             if margins.size and not isinstance(margins.flat[0], gmpy2.mpfr):
                 margins = precise(margins)
             results = self._kernels[bits](margins)
