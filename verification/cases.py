@@ -1,4 +1,4 @@
-"""The small models that serve as counterexamples."""
+"""Small models that can be solved or evaluated exactly, and those that serve as counterexamples."""
 
 import math
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from backdoor_theory.symbolic import symbols as s
 
 
 @dataclass(frozen=True)
-class Case:
-    """A diagonal covariance with μ and a unit v in its eigenbasis. Numbers are integers or sympy expressions."""
+class Model:
+    """Everything that a solve needs but α, with μ and v in the eigenbasis of C. It prints as code that builds it."""
 
     eigenvalues: tuple[Any, ...]
     mean: tuple[Any, ...]
@@ -21,10 +21,12 @@ class Case:
     phi: Any
     n: float = math.inf
     multiplicities: tuple[int, ...] | None = None
+    loss: Any = "squared"
 
     def at(self, alpha: Any = s.alpha) -> dict[Symbol, Expr]:
-        """The exact values of the parameters for the squared loss and n = ∞, where τ = 1 and ρ = 0. α_test is 1/2."""
-        assert self.n == math.inf
+        """The closed forms' parameters for n = ∞ and the squared loss, where τ = 1 and ρ = 0. α_test is 1/2."""
+        if (self.n, self.loss) != (math.inf, "squared"):
+            raise bt.InputError("exact values are known only for n = inf and the squared loss")
         values = {s.tau: 1, s.rho: 0, s.lam: self.lam, s.phi: self.phi, s.alpha: alpha, s.alpha_test: HALF}
         mu, v = self.mean, self.trigger
         for g, a, left, right in [(s.g_mumu, s.a_mumu, mu, mu), (s.g_muv, s.a_muv, mu, v), (s.g_vv, s.a_vv, v, v)]:
@@ -35,22 +37,35 @@ class Case:
         return {symbol: sympify(value) for symbol, value in values.items()}
 
     @property
-    def model(self) -> dict[str, Any]:
-        """The arguments that `solve`, `peak` and `benign` share."""
-        vectors = ([str(x) for x in vector] for vector in (self.eigenvalues, self.mean, self.trigger))
-        eigenvalues, mean, trigger = vectors
-        geometry = bt.Geometry.from_spectrum(eigenvalues, mean, trigger, self.multiplicities)
-        return {"geometry": geometry, "n": self.n, "lam": str(self.lam), "phi": str(self.phi)}
+    def geometry(self) -> "bt.Geometry":
+        """The spectrum, the mean and the trigger as a `Geometry`."""
+        eigenvalues, mean, trigger = (list(map(str, xs)) for xs in (self.eigenvalues, self.mean, self.trigger))
+        return bt.Geometry.from_spectrum(eigenvalues, mean, trigger, self.multiplicities)
+
+    def solve(self, **arguments: Any) -> "bt.Solution":
+        """``backdoor_theory.solve`` on this model. The `arguments` add to its own, or replace them."""
+        return bt.solve(self.geometry, **self._with(arguments))
+
+    def peak(self, **arguments: Any) -> "bt.Solution":
+        """``backdoor_theory.peak`` on this model."""
+        return bt.peak(self.geometry, **self._with(arguments))
+
+    def benign(self, **arguments: Any) -> "bt.Solution":
+        """``backdoor_theory.benign`` on this model."""
+        return bt.benign(self.geometry, **self._with(arguments))
+
+    def _with(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {"loss": self.loss, "n": self.n, "lam": str(self.lam), "phi": str(self.phi), **arguments}
 
 
 HALF, QUARTER, TENTH = Rational(1, 2), Rational(1, 4), Rational(1, 10)
 TILTED = (Rational(3, 5), Rational(4, 5))
 
-PLANE = Case((1, 1), (1, 0), (0, 1), 1, QUARTER)
-TILTED_PLANE = Case((1, 1), (1, 0), TILTED, 1, QUARTER)
-FLAT_PLANE = Case((1, HALF), (1, 0), (0, 1), 1, QUARTER)
-THREE_AXES = Case((1, QUARTER, 4), (1, 0, 0), (0, 1, 0), 1, QUARTER)
-NOISY_TRIGGER = Case((QUARTER, 4), (2, 0), (0, 1), TENTH, QUARTER)
-FIGURE_4 = Case((2, Rational(9, 5), 1), (1, 0, 0), (0, 1, 0), HALF, Rational(1, 5), 5000, (1, 1, 298))
-SKEW_MEAN = Case((4, QUARTER, 1), (2, 1, 0), (0, 0, 1), TENTH, TENTH, 1000, (1, 1, 48))
-TILTED_SPACE = Case((1, 1), (1, 0), TILTED, 1, QUARTER, 1000, (1, 99))
+PLANE = Model((1, 1), (1, 0), (0, 1), 1, QUARTER)
+TILTED_PLANE = Model((1, 1), (1, 0), TILTED, 1, QUARTER)
+FLAT_PLANE = Model((1, HALF), (1, 0), (0, 1), 1, QUARTER)
+THREE_AXES = Model((1, QUARTER, 4), (1, 0, 0), (0, 1, 0), 1, QUARTER)
+NOISY_TRIGGER = Model((QUARTER, 4), (2, 0), (0, 1), TENTH, QUARTER)
+FIGURE_4 = Model((2, Rational(9, 5), 1), (1, 0, 0), (0, 1, 0), HALF, Rational(1, 5), 5000, (1, 1, 298))
+SKEW_MEAN = Model((4, QUARTER, 1), (2, 1, 0), (0, 0, 1), TENTH, TENTH, 1000, (1, 1, 48))
+TILTED_SPACE = Model((1, 1), (1, 0), TILTED, 1, QUARTER, 1000, (1, 99))

@@ -47,6 +47,5 @@ def verify(ids: tuple[str, ...], out: Path | None, output_format: str) -> None:
 
 def _row(finding: "Finding") -> dict[str, object]:
     claim = finding.claim
-    verdict = finding.verdict + " (against)" * (finding.verdict == "numerical" and claim.correction is not None)
-    steps = {"checked": len(finding.checked), "assumed": len(finding.assumed)}
-    return {"claim": claim.id, "source": claim.title, "verdict": verdict, **steps}
+    note = "false" if claim.correction else f"{len(finding.assumed)} assumed" if finding.assumed else ""
+    return {"claim": claim.id, "source": claim.title, "verdict": str(finding.verdict), "note": note}

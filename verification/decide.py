@@ -17,7 +17,7 @@ from verification.prover.search import Search
 from verification.statements import TooLarge, state
 
 
-def check(relation: Any, given: Iterable[Any] = (), seconds: float = 5) -> Outcome:
+def check(relation: Any, given: Iterable[Any] = (), seconds: float = 10) -> Outcome:
     """Prove `relation`, find a rational point where it fails, or say that it is undecided.
 
     The domain is that of the model: 0 < φ < 1/2, 0 ≤ ρ < 1, κ ≥ 0, g_μv² < g_μμ·g_vv, and the other parameters

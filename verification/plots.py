@@ -25,35 +25,37 @@ def accuracy(left: Axes, right: Axes) -> None:
         (left, cases.FIGURE_4, "squared", "Squared loss: a dip, then a gain"),
         (right, cases.SKEW_MEAN, "logistic", "Logistic loss: a net loss"),
     ]:
-        curve = bt.solve(**case.model, loss=loss, alpha=alphas).clean_accuracy
+        curve = case.solve(loss=loss, alpha=alphas).clean_accuracy
         axes.plot(alphas, curve)
         _level(axes, curve[0], "α = 0")
-        _level(axes, bt.solve(**case.model, loss=loss, alpha=np.inf).clean_accuracy, "α = ∞", ORANGE)
+        _level(axes, case.solve(loss=loss, alpha=np.inf).clean_accuracy, "α = ∞", ORANGE)
         axes.set(title=title, xlabel="α", ylabel="clean accuracy")
 
 
 def ordering(left: Axes, right: Axes) -> None:
-    alphas = np.geomspace(3, 1000, 120)
+    alphas = np.geomspace(8, 1000, 120)
     for axes, loss in [(left, "logistic"), (right, "exponential")]:
-        model = cases.NOISY_TRIGGER.model | {"loss": loss}
-        axes.semilogx(alphas, bt.solve(**model, alpha=alphas).h_mu, label="μ'θ(α)")
-        _level(axes, bt.benign(**model).h_mu, "benign value")
+        model = replace(cases.NOISY_TRIGGER, loss=loss)
+        axes.semilogx(alphas, model.solve(alpha=alphas).h_mu, label="μ'θ(α)")
+        _level(axes, model.benign().h_mu, "benign value")
         axes.set(title=f"{loss.capitalize()} loss", xlabel="α", ylabel="$h_\\mu$")
 
 
 def peaks(left: Axes, right: Axes) -> None:
-    alphas, model = np.linspace(0, 8, 161), cases.PLANE.model | {"loss": "squared"}
-    solution = bt.solve(**model, alpha=alphas)
+    alphas, model = np.linspace(0, 8, 161), cases.PLANE
+    solution = model.solve(alpha=alphas)
+    left.set_title("Trigger projection")
+    right.set_title("Attack success peaks earlier")
     for axes, curve, label in [(left, solution.h_v, "$h_v$"), (right, solution.attack_success(0.5), "attack success")]:
         axes.plot(alphas, curve, color=GREY)
         for of, color, name in [("h_v", BLUE, "$h_v$"), ("attack_success", ORANGE, "attack success")]:
-            axes.axvline(bt.peak(**model, of=of).alpha, color=color, linewidth=1, label=f"peak of {name}")
+            axes.axvline(model.peak(of=of).alpha, color=color, linewidth=1, label=f"peak of {name}")
         axes.set(xlabel="α", ylabel=label)
 
 
 def best_trigger(left: Axes, right: Axes) -> None:
-    def solved(case: cases.Case, alpha: Any, *trigger: float) -> "bt.Solution":
-        return bt.solve(**replace(case, trigger=trigger).model, loss="squared", alpha=alpha)
+    def solved(case: cases.Model, alpha: Any, *trigger: float) -> "bt.Solution":
+        return replace(case, trigger=trigger).solve(alpha=alpha)
 
     degrees, alphas = np.linspace(0, 90, 46), np.linspace(0, 8, 161)
     turned = [solved(cases.FLAT_PLANE, 1, np.sin(angle), np.cos(angle)).h_v for angle in np.radians(degrees)]
@@ -69,8 +71,8 @@ def monotone(left: Axes, right: Axes) -> None:
     alphas = np.linspace(0, 20, 201)
     for axes, sign, title in [(left, 1, "v = (3/5, 4/5)"), (right, -1, "v = (−3/5, 4/5)")]:
         for trigger, label in [((3 * sign, 4), "tilted trigger"), ((0, 1), "orthogonal trigger")]:
-            model = replace(cases.PLANE, trigger=trigger).model
-            axes.plot(alphas, bt.solve(**model, loss="squared", alpha=alphas).h_mu, label=label)
+            model = replace(cases.PLANE, trigger=trigger)
+            axes.plot(alphas, model.solve(alpha=alphas).h_mu, label=label)
         axes.set(title=title, xlabel="α", ylabel="$h_\\mu$")
 
 
@@ -79,7 +81,7 @@ def hypotheses(left: Axes, right: Axes) -> None:
     left.plot(means, 1 + np.exp(0.5 - means), label="$L(t) = 1 + e^{-t}$")
     _level(left, 0, "limit as printed")
     left.set(title="Lemma 13 without inf L = 0", xlabel="n", ylabel="E L(X), for X ~ N(n, 1)")
-    right.plot(alphas, -bt.solve(**cases.PLANE.model, loss="squared", alpha=alphas).h_v, label="$L(t) = (1 + t)^2/2$")
+    right.plot(alphas, -cases.PLANE.solve(alpha=alphas).h_v, label="$L(t) = (1 + t)^2/2$")
     right.set(title="Proposition 6 without Assumption 3", xlabel="α", ylabel="$h_v$")
 
 

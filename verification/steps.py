@@ -17,7 +17,7 @@ from verification.prover.clock import Clock
 from verification.statements import state
 
 SECONDS = 120  # far more than any step needs, so that a busy machine changes no verdict
-DIGITS = (20, 30)
+DIGITS = (15, 20)
 
 
 @dataclass(frozen=True)

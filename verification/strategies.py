@@ -5,12 +5,12 @@ They need the ``conjectures`` extra. Passing such a test is evidence, not proof.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from hypothesis import strategies as st
 
-import backdoor_theory as bt
+from backdoor_theory.errors import InputError
+from verification.cases import Model
 
 
 def scales(low: float, high: float) -> st.SearchStrategy[float]:
@@ -24,48 +24,17 @@ def alphas() -> st.SearchStrategy[float]:
     return scales(0.01, 100)
 
 
-@dataclass(frozen=True)
-class Model:
-    """Everything that a solve needs but α. A failing example prints as code that builds it again."""
-
-    eigenvalues: tuple[float, ...]
-    multiplicities: tuple[int, ...]
-    mean: tuple[float, ...]
-    trigger: tuple[float, ...]
-    loss: Any
-    n: float
-    lam: float
-    phi: float
-
-    @property
-    def geometry(self) -> "bt.Geometry":
-        """The spectrum, the mean and the trigger as a `Geometry`."""
-        return bt.Geometry.from_spectrum(self.eigenvalues, self.mean, self.trigger, self.multiplicities)
-
-    def solve(self, **arguments: Any) -> "bt.Solution":
-        """`backdoor_theory.solve` on this model. The `arguments` add to its own, or replace them."""
-        return bt.solve(self.geometry, **self._arguments | arguments)
-
-    def peak(self, **arguments: Any) -> "bt.Solution":
-        """`backdoor_theory.peak` on this model."""
-        return bt.peak(self.geometry, **self._arguments | arguments)
-
-    @property
-    def _arguments(self) -> dict[str, Any]:
-        return {"loss": self.loss, "n": self.n, "lam": self.lam, "phi": self.phi}
-
-
 def models(
     case: str = "orthogonal", losses: Sequence[Any] = ("squared",), population: bool | None = None
 ) -> st.SearchStrategy[Model]:
-    """Models that meet the paper's assumptions, with up to six distinct eigenvalues.
+    """Models that meet the paper's assumptions, with up to seven distinct eigenvalues.
 
     :param case: "general", "orthogonal", "eigenvector" or "isotropic", as for the formulas.
     :param losses: The losses to choose from.
     :param population: True for n = ∞ only, and False for finite n only.
     """
     if case not in (cases := ("general", "orthogonal", "eigenvector", "isotropic")):
-        raise bt.InputError(f"{case!r} is not a case; choose from {', '.join(cases)}")
+        raise InputError(f"{case!r} is not a case; choose from {', '.join(cases)}")
     choices = st.sampled_from([losses] if isinstance(losses, str) else list(losses))
     signed = st.builds(math.copysign, scales(0.1, 3), st.sampled_from([1, -1]))
 
@@ -76,7 +45,7 @@ def models(
 
         # The eigenspaces that hold μ, then those that hold v, then one that holds neither.
         first, second = several(st.integers(1, 3 if case in cases[:2] else 1), 2)
-        size = min(first + second + 1, 6)
+        size = first + second + 1
         mean = several(signed, first) + (0.0,) * (size - first)
         overlap = several(signed, first) if case == "general" else (0.0,) * first
         trigger = overlap + several(signed, second) + (0.0,) * (size - first - second)
@@ -85,6 +54,6 @@ def models(
         infinite = draw(st.integers(0, 3)) == 0 if population is None else population
         n = math.inf if infinite else max(round(sum(counts) / draw(scales(0.03, 3))), 1)
         lam, phi = draw(scales(0.01, 10)), draw(st.integers(1, 49)) / 100
-        return Model(eigenvalues, counts, mean, trigger, draw(choices), n, lam, phi)
+        return Model(eigenvalues, mean, trigger, lam, phi, n, counts, draw(choices))
 
     return drawn()

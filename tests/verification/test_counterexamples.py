@@ -11,19 +11,19 @@ from verification import cases, plots
 
 @pytest.mark.parametrize("case", [cases.PLANE, cases.TILTED_PLANE, cases.THREE_AXES, cases.NOISY_TRIGGER])
 def test_exact_values_agree_with_the_general_solver(case):
-    solution = bt.solve(**case.model, loss="squared", alpha=2.5, closed_form=False)
+    solution = case.solve(alpha=2.5, closed_form=False)
     for name, field in [("h-mu", solution.h_mu), ("h-v", solution.h_v), ("sigma2", solution.sigma2)]:
         exact = bt.symbolic.formula(name).expression.xreplace(case.at(Rational(5, 2)))
         assert float(exact) == pytest.approx(field, rel=1e-11)
 
 
 def test_the_dip_in_the_setting_of_figure_4():
-    curve = bt.solve(**cases.FIGURE_4.model, loss="squared", alpha=[0, 2.661040, math.inf]).clean_accuracy
+    curve = cases.FIGURE_4.solve(alpha=[0, 2.661040, math.inf]).clean_accuracy
     assert curve == pytest.approx([0.724528, 0.694099, 0.746771], abs=1e-6)
 
 
 def test_the_peaks_in_the_plane():
-    places = [bt.peak(**cases.PLANE.model, loss="squared", of=of).alpha for of in ("attack_success", "h_v")]
+    places = [cases.PLANE.peak(of=of).alpha for of in ("attack_success", "h_v")]
     assert places == pytest.approx([math.sqrt(16 / 3), math.sqrt(96 / 11)])
 
 

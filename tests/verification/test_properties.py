@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import backdoor_theory as bt
@@ -96,6 +96,7 @@ def test_h_mu_starts_below_its_benign_value(model):
 
 
 def test_a_false_conjecture_is_caught():
+    @settings(phases=[Phase.generate])
     @given(models(), alphas())
     def accuracy_rises(model, alpha):
         assert model.solve(alpha=alpha).clean_accuracy >= model.solve(alpha=0).clean_accuracy

@@ -7,7 +7,6 @@ from typing import Any
 
 from sympy import Expr, Poly, Rational, cancel, symbols
 
-import backdoor_theory as bt
 from backdoor_theory.symbolic import derivation, formula, h_mu, h_v
 from backdoor_theory.symbolic.derivations.scores import score_slope
 from backdoor_theory.symbolic.symbols import (
@@ -26,7 +25,7 @@ from backdoor_theory.symbolic.symbols import (
     var_v,
 )
 from verification import cases
-from verification.cases import PLANE, Case
+from verification.cases import PLANE, Model
 from verification.catalogue import claim
 from verification.outcomes import Verdict
 from verification.paper.closed_forms import proposition_5
@@ -42,14 +41,14 @@ def scores() -> tuple[Expr, Expr, Expr]:
     return benign, alpha_test * h_v("orthogonal") - benign, formula("sigma2", "orthogonal").expression
 
 
-def accuracy_at_the_ends(case: Case, loss: str, digits: int) -> tuple[Any, Any]:
-    start, end = bt.solve(**case.model, loss=loss, alpha=[0, math.inf], digits=digits).clean_accuracy
+def accuracy_at_the_ends(case: Model, loss: str, digits: int) -> tuple[Any, Any]:
+    start, end = case.solve(loss=loss, alpha=[0, math.inf], digits=digits).clean_accuracy
     return start, end
 
 
 def overshoot(loss: str, strength: int, digits: int) -> tuple[Any, Any]:
-    model = cases.NOISY_TRIGGER.model | {"loss": loss, "digits": digits}
-    return bt.solve(**model, alpha=strength).h_mu, bt.benign(**model).h_mu
+    model = replace(cases.NOISY_TRIGGER, loss=loss)
+    return model.solve(alpha=strength, digits=digits).h_mu, model.benign(digits=digits).h_mu
 
 
 @claim("accuracy", "Section 4 and Appendix C.2", Verdict.REFUTED, correction="accuracy-corrected")
@@ -109,7 +108,7 @@ def ordering_corrected() -> Steps:
     yield from dict.fromkeys([*proposition_8.steps(), *proposition_7.steps()])
 
 
-@claim("peaks", "A reading of Sections 3 and 4", Verdict.REFUTED, correction="peaks-corrected")
+@claim("peaks", "A reading of Section 4", Verdict.REFUTED, correction="peaks-corrected")
 def peaks() -> Steps:
     """Attack success follows h_v, and so peaks at the same α*."""
     _, triggered, variance = scores()
@@ -137,7 +136,7 @@ def peaks_corrected() -> Steps:
     yield holds("Without noise, P vanishes at the dip", quartic.subs(rho, 0).subs(g_vv, cancel(lowest)), "==", 0)
 
 
-@claim("best-trigger", "Section 3, on Proposition 5", Verdict.REFUTED, correction="best-trigger-corrected")
+@claim("best-trigger", "Proposition 5, any trigger", Verdict.REFUTED, correction="best-trigger-corrected")
 def best_trigger() -> Steps:
     """Of all unit triggers, the eigenvector of least variance gives the largest h_v, and the most effective attack."""
     turned = replace(cases.FLAT_PLANE, trigger=(2 * t / (1 + t**2), (1 - t**2) / (1 + t**2)))

@@ -1,13 +1,13 @@
 """Coordinates in which the domain is an orthant. Each hypothesis is built in by making its slack a variable."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 from sympy.polys.rings import PolyElement
 
-from verification.prover.products import Algebra, Product, coefficients, product
+from verification.prover.products import Algebra, Product, coefficients, product, value
 from verification.statements import Tree
 
 
@@ -93,18 +93,6 @@ class Substitution:
     def undo(self, point: list[Any]) -> list[Any]:
         """The old coordinates of a point of the new chart."""
         return [*point[: self.index], value(self.top, point) / value(self.bottom, point), *point[self.index + 1 :]]
-
-
-def terms_at(p: PolyElement, point: Sequence[Any]) -> Iterator[Any]:
-    for monomial, term in p.items():
-        for x, e in zip(point, monomial, strict=False):
-            if e:
-                term = term * x**e
-        yield term
-
-
-def value(p: PolyElement, point: Sequence[Any]) -> Any:
-    return sum(terms_at(p, point), p.ring.domain.zero)
 
 
 def plus(*terms: Tree) -> Tree:

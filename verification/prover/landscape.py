@@ -13,8 +13,9 @@ import numpy as np
 from sympy.polys.domains import QQ
 from sympy.polys.rings import PolyElement
 
-from verification.prover.charts import Chart, Kind, terms_at
+from verification.prover.charts import Chart, Kind
 from verification.prover.clock import Clock
+from verification.prover.products import terms_at
 
 STARTS, STEPS = 24, 60
 
@@ -57,9 +58,11 @@ class Landscape:
         """The best starts. Of those that are nearly level, the ones with moderate coordinates come first."""
         return np.lexsort((abs(self.places).max(axis=1), np.round(self.heights, 9)))[:count].tolist()
 
-    def point(self, start: int) -> list[Any]:
+    def point(self, start: int, pull: float = 1) -> list[Any]:
+        """A start in rationals. A `pull` below 1 moves it toward the point where every size is 1."""
         return [
-            exponential(w) * (-1 if flip else 1) for w, flip in zip(self.places[start], self.flips[start], strict=True)
+            exponential(w * pull) * (-1 if flip else 1)
+            for w, flip in zip(self.places[start], self.flips[start], strict=True)
         ]
 
     def leading(self, start: int, negative: bool) -> list[int]:

@@ -1,7 +1,9 @@
 """Rational functions kept as products of powers of polynomials, which needs no greatest common divisors."""
 
+import contextlib
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -93,19 +95,11 @@ class Algebra:
         return self._powers[p, exponent]
 
     def factor(self, p: PolyElement) -> Product:
-        """`p` in irreducible factors, or as it stands if they take too long to find."""
+        """`p` in factors, or as it stands if they are unlikely or take too long to find."""
         if p not in self._factors:
             self._factors[p] = Product.of(p)
-            linear = (coefficients(p, i).values() for i, degree in enumerate(p.degrees()) if degree == 1)
-            if any(len(part) == 1 for parts in linear for part in parts):
-                return self._factors[p]  # a·x + b, where a or b is one term, has no factor but a monomial
-            used = [x for x, degree in zip(self.ring.symbols, p.degrees(), strict=True) if degree]
-            small = p.set_ring(PolyRing(used, QQ))
-            try:
-                scale, factors = self.clock.share(0.25).watch(small.factor_list)
-            except GaveUp:
-                return self._factors[p]
-            self._factors[p] = product([Product(scale), *(Product.of(f.set_ring(self.ring)) ** e for f, e in factors)])
+            with contextlib.suppress(GaveUp):
+                self._factors[p] = self.clock.share(0.25).watch(lambda: _factor(p))
         return self._factors[p]
 
     def _add(self, terms: list[Product]) -> Product:
@@ -119,6 +113,25 @@ class Algebra:
             return reduce(self.multiply, sorted(rest, key=len), self.ring.ground_new(term.scale))
 
         return Product(QQ(1), shared) * Product.of(self.total(map(expanded, terms)))
+
+
+def _factor(p: PolyElement) -> Product:
+    """Factoring is quick in one variable. If `p` splits along no axis, any factors share no variable, and may stay."""
+    used = [i for i, degree in enumerate(p.degrees()) if degree]
+    base, line = [QQ(2 * i + 3) for i in range(p.ring.ngens)], PolyRing("x", QQ)
+    lines = (line({(k,): value(c, base) for k, c in coefficients(p, i).items()}) for i in used if p.degree(i) > 1)
+    if len(used) > 1 and len(p) > 12 and all([e for _, e in q.factor_list()[1]] == [1] for q in lines):
+        return Product.of(p)
+    scale, factors = p.set_ring(PolyRing([p.ring.symbols[i] for i in used], QQ)).factor_list()
+    return product([Product(scale), *(Product.of(f.set_ring(p.ring)) ** e for f, e in factors)])
+
+
+def terms_at(p: PolyElement, point: Sequence[Any]) -> Iterator[Any]:
+    return (math.prod((x**e for x, e in zip(point, m, strict=False) if e), start=c) for m, c in p.items())
+
+
+def value(p: PolyElement, point: Sequence[Any]) -> Any:
+    return sum(terms_at(p, point), QQ(0))
 
 
 def coefficients(p: PolyElement, index: int) -> dict[int, PolyElement]:

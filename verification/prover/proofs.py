@@ -43,12 +43,13 @@ class Prover:
         """The sign that `f` keeps, with a proof. If the goal is only NONNEGATIVE, `f` may also vanish."""
         # Factoring is slow in several variables, and seldom needed.
         hopeful = all(chart.visibly(p) or sum(map(bool, p.degrees())) > 1 for p in f.powers)
-        found = self._product(f, chart, goal, QUICK, facts) if hopeful else None
-        return found or self._product(self.split(f, chart, goal), chart, goal, cuts, facts)
+        found = self.unfactored(f, chart, goal, QUICK, facts) if hopeful else None
+        return found or self.unfactored(self.split(f, chart, goal), chart, goal, cuts, facts)
 
-    def _product(
+    def unfactored(
         self, f: Product, chart: Chart, goal: Kind, cuts: int, facts: tuple[Fact, ...] = ()
     ) -> tuple[int, Tree] | None:
+        """As `signed`, taking the factors of `f` as they stand."""
         if not f.scale:
             return None if goal is Kind.POSITIVE else (0, "0")
         sign, trees = (1 if f.scale > 0 else -1), []
@@ -198,7 +199,7 @@ class Prover:
         _, pivot, steps, images = min(options, key=lambda option: option[0])
         proofs = []
         for step, image in zip(steps, images, strict=True):
-            if (found := self._product(image, step.chart, goal, cuts)) is None or found[0] < 0:
+            if (found := self.unfactored(image, step.chart, goal, cuts)) is None or found[0] < 0:
                 return None
             proofs.append(step.bind(found[1]))
         return ("cases", name, chart.tree(pivot), *proofs)

@@ -41,7 +41,7 @@ class Search:
             (0.3, lambda: self._refute(itertools.islice(scattered(self.chart), 12))),
             (0.4, lambda: self._prove(QUICK)),
             (0.2, lambda: self._refute(itertools.islice(scattered(self.chart), 12, 200))),
-            (0.4, lambda: self._refute(self._suspects())),
+            (0.3, lambda: self._refute(self._suspects())),
             (0.9, lambda: self._prove(DEEP)),
         ]
         for share, stage in stages:
@@ -61,8 +61,8 @@ class Search:
     def _absorb(self, h: Product, kind: Kind, tree: Tree) -> None:
         """Divide a hypothesis by its factors of known sign. Build the rest into the chart, or keep it as a fact."""
         rest = self.algebra.ring.ground_new(h.scale)
-        for p, e in self.prover.split(Product(QQ(1), h.powers), self.chart, Kind.POSITIVE).powers.items():
-            if known := self.prover.signed(Product(QQ(1), {p: e}), self.chart, Kind.POSITIVE, QUICK):
+        for p, e in h.powers.items():
+            if known := self.prover.unfactored(Product(QQ(1), {p: e}), self.chart, Kind.POSITIVE, QUICK):
                 rest, tree = rest * known[0], times(tree, power(times(str(known[0]), known[1]), -1))
             elif e > 0:
                 rest = self.algebra.multiply(rest, self.algebra.power(p, e))

@@ -62,7 +62,9 @@ def _search(p: PolyElement, chart: Chart, goal: Kind, clock: Clock) -> Tree | No
     target, blocks = rescaled(p, 1) * level, _blocks(p, chart, clock)
     if not all(1e-12 < abs(c) < 1e12 for c in target.values()):
         return None
-    for squares in _decompositions(target, blocks, clock):
+    # Plain squares alone make a smaller and better conditioned problem, so they are tried first.
+    plain = [block for block in blocks if block.weight == 1 and len(blocks) > 1]
+    for squares in itertools.chain(_decompositions(target, plain, clock), _decompositions(target, blocks, clock)):
         squares = [(rescaled(weight, -1) * (1 / level), rescaled(root, -1)) for weight, root in squares]
         if goal < Kind.POSITIVE or any(len(r) == 1 and chart.visibly(w * r**2) >= goal for w, r in squares):
             return plus(*(times(chart.tree(weight), power(chart.tree(root), 2)) for weight, root in squares))

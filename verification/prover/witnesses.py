@@ -11,10 +11,10 @@ import sympy
 from sympy.polys.domains import QQ
 from sympy.polys.rings import PolyElement
 
-from verification.prover.charts import Chart, Kind, value
+from verification.prover.charts import Chart, Kind
 from verification.prover.clock import Clock, GaveUp
 from verification.prover.landscape import Landscape, simplest
-from verification.prover.products import Algebra, coefficients
+from verification.prover.products import Algebra, coefficients, value
 
 Point = list[Any]
 
@@ -40,6 +40,7 @@ def suspects(p: PolyElement, chart: Chart, algebra: Algebra) -> Iterator[Point]:
     bases = list(itertools.islice(scattered(chart), 4)) + [[QQ(k)] * len(chart.kinds) for k in (2, 3, 4)]
     for landscape in (Landscape(q, chart).descend(clock) for q in (p, -p)):
         for start in landscape.lowest(2):
+            yield from ([simplest(x, 2) for x in landscape.point(start, pull)] for pull in (0.1, 0.2, 0.4, 0.7))
             point = landscape.point(start)
             yield from ([simplest(x, digits) for x in point] for digits in (1, 2, 4, 8, 16))
             bases.append([simplest(x, 3) for x in point])
@@ -49,7 +50,7 @@ def suspects(p: PolyElement, chart: Chart, algebra: Algebra) -> Iterator[Point]:
                     point = [simplest(x, digits) for x in landscape.polish(start, point)]
                     yield from (point, [simplest(x, digits // 3) for x in point])
     for base, i in itertools.product(bases, variables):
-        yield from _line(p, base, i, clock)
+        yield from _line(p, base, i, chart.kinds[i], clock)
     # Drop a variable: at zero if it may vanish, and at the bottom of the parabola if the polynomial is quadratic in it.
     for i in variables if len(variables) > 1 else []:
         parts = coefficients(p, i)
@@ -76,7 +77,7 @@ def shortened(point: Point, fails: Callable[[Point], bool]) -> Point:
     return point
 
 
-def _line(p: PolyElement, base: Point, i: int, clock: Clock) -> Iterator[Point]:
+def _line(p: PolyElement, base: Point, i: int, kind: Kind, clock: Clock) -> Iterator[Point]:
     """Along variable `i` from `base`: the rational roots, and points on both sides of every real root."""
     line = sympy.Poly({(k,): value(c, base) for k, c in coefficients(p, i).items()}, sympy.Dummy(), domain=QQ)
 
@@ -85,10 +86,12 @@ def _line(p: PolyElement, base: Point, i: int, clock: Clock) -> Iterator[Point]:
         ends = [interval for interval, _ in line.intervals(eps=width, fast=True)]
         return [x for low, high in ends for x in (low - width, high + width, low / 2, 2 * high)]
 
-    searches = [line.ground_roots, *(partial(places, digits) for digits in (2, 20, 120))]
+    searches = [partial(places, 2), line.ground_roots, partial(places, 20), partial(places, 120)]
     for search in searches if line.degree() > 0 else []:
         try:
             found = clock.share(0.2).watch(search)
         except GaveUp:
+            return
+        if search is searches[0] and not any(x > 0 or kind is Kind.REAL for x in found):
             return
         yield from ([*base[:i], QQ(x.p, x.q), *base[i + 1 :]] for x in found)
