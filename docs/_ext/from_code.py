@@ -91,7 +91,7 @@ class Transcript(Generated):
     required_arguments, final_argument_whitespace = 1, True
 
     def blocks(self):
-        result = CliRunner().invoke(cli.main, self.arguments[0])
+        result = CliRunner().invoke(cli.main, self.arguments[0], prog_name="backdoor-theory")
         if result.exit_code:
             raise self.error(f"{result.exception!r}\n{result.output}")
         yield f"```console\n$ backdoor-theory {self.arguments[0]}\n{result.stdout}```"
