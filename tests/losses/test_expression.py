@@ -151,7 +151,8 @@ def test_huber_with_rounded_coefficients(width):
 def test_kinks_are_exact_even_without_a_closed_form():
     assert [kink.at for kink in derive(Max(t**2, 2)).kinks] == [-sqrt(2), sqrt(2)]
     assert derive(sqrt(t**2 - 2 * t + 1)).kinks == ((1, -1, 1),)
-    assert derive(exp(Abs(t) ** 1.5)).kinks == ((0, 0, 0),)
+    assert derive(exp(Abs(t) ** 1.5)).kinks == derive(Abs(t) ** pi).kinks == ((0, 0, 0),)
+    assert derive(Max(t**1000, 1 - t)).lines == (None, (-1, 0), None)
     loss = derive(Max(exp(-t), 2 - t))
     assert loss.lines == (None, (-1, 0), None)
     with precision(80):

@@ -98,7 +98,7 @@ def kink(left: Piece, right: Piece, tolerance: float) -> Kink:
     step = sympy.Dummy(positive=True)  # its sign lets sympy differentiate (−t)^(3/2) without dividing by t
     sides = [(-1, left.formula.subs(t, at - step)), (1, right.formula.subs(t, at + step))]
     values = [formula.subs(step, 0) for _, formula in sides]
-    slopes = [side * formula.diff(step).subs(step, 0) for side, formula in sides]
+    slopes = [side * sympy.powsimp(formula.diff(step)).subs(step, 0) for side, formula in sides]
     a, b, before, after = (number.evalf(60, chop=1e-100) for number in values + slopes)
     if not (a.is_real and b.is_real):
         not_finite(at)

@@ -78,12 +78,12 @@ def _bisect(formula: Expr, low: Any, high: Any, bits: int) -> sympy.Float:
 
 
 def _zeros(formula: Expr, low: Expr, high: Expr) -> list[Expr]:
-    """Where a formula may change sign: all its roots if it is a polynomial, and otherwise those that probes bracket."""
+    """Where a formula may change sign: all the roots of a modest polynomial, or else those that probes bracket."""
     if formula.is_polynomial(t) and is_small(formula):
         polynomial = sympy.Poly(formula, t)
         if polynomial.degree() < 2:
             return [-polynomial.nth(0) / polynomial.nth(1)] if polynomial.degree() == 1 else []
-        if polynomial.domain in (sympy.ZZ, sympy.QQ):
+        if polynomial.domain in (sympy.ZZ, sympy.QQ) and polynomial.degree() <= 24:
             return polynomial.real_roots()
     points = probes(formula, low, high)
     below, above = Enclosure([formula]).over(points, points)
