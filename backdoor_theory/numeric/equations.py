@@ -109,7 +109,7 @@ class System:
             poison = [fields.margin, fields.eta_mu, fields.eta_v]
         else:
             poison = [fields.h_v, fields.eta_mu, fields.eta2 / np.where(setting.poisoned > 0, setting.poisoned, 1)]
-        logs = [log(fields.sigma2 + self._sigma2_floor(setting.blur)), log(fields.t + self._t_floor(setting.lam))]
+        logs = [log(abs(fields.sigma2) + self._sigma2_floor(setting.blur)), log(fields.t + self._t_floor(setting.lam))]
         return np.array([fields.h_mu, *poison, *logs, fields.intercept][: 6 + self.intercept])
 
     def _t_floor(self, lam: Any) -> Any:
@@ -150,7 +150,9 @@ class System:
         sigma2 = terms.mean + terms.trigger + terms.cross + terms.noise
 
         eps, error = epsilon(state), e.error + e.rounding
-        direct = np.max(error, axis=0, initial=0, where=np.array([value(share) > 0 for share in shares]))
+        counts = (value(poisoned) > 0) | (wrt == "phi")  # weightless poisoned samples must not hold up the rest
+        e.error[-1], error[-1] = e.error[-1] * counts, error[-1] * counts
+        direct = error.max(axis=0)
         scale = sqrt(value(gamma)) + 1e-200
         rows = [
             _balance(h_mu, r.g_mumu * eta_mu, r.g_muv * eta_v, eps),
@@ -159,13 +161,14 @@ class System:
         ]
         eta2_floor = 1e-3 / (1 / scale + value(alpha) * value(alpha) * value(poisoned) * value(r.g_vv))
         if not self.pinned:
-            rows.append(self._match(e.values[0, -1], x[3], eta2_floor, scale, error[-1]))
+            rows.append(self._match(e.values[0, -1] * counts, x[3], eta2_floor, scale, error[-1]))
         elif self.loss.decreasing:
             rows.append((margin - h_mu, 0 * scale))  # these samples have left the problem, so any margin will do
         else:
             rows.append((e.values[0, -1] / scale, error[-1]))
-        soft_sigma2 = sigma2 + sigma2_floor
-        cancellation = 2 * eps * (abs(value(terms.cross)) / value(soft_sigma2))
+        lost = 2 * eps * abs(value(terms.cross))  # to cancellation, which must not make the variance negative
+        soft_sigma2 = sigma2 + (sigma2_floor + 4 * lost)
+        cancellation = 5 * lost / value(soft_sigma2)
         rows.append((dual.log(soft_sigma2) - x[4], direct + cancellation))
         rows.append((dual.log((tau + t_floor) / (r.tau + t_floor)), direct))
         eta1, eta2 = benign[0], eta2 if self.pinned else weighted[-1][0]

@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from backdoor_theory.numeric import dual
-from backdoor_theory.numeric.arithmetic import Array, epsilon, exp, floats, log, solve_linear, tiny, working_digits
+from backdoor_theory.numeric.arithmetic import (
+    Array,
+    epsilon,
+    exp,
+    floats,
+    is_precise,
+    log,
+    solve_linear,
+    tiny,
+    working_digits,
+)
 from backdoor_theory.numeric.dual import value
 from backdoor_theory.numeric.equations import PUBLIC, Evaluation, Fields, Setting, System
 from backdoor_theory.numeric.prox import outline
@@ -48,18 +58,19 @@ def newton(system: System, setting: Setting, state: Array, near: bool, wrt: str 
     """Iterate from `state`, which is expected to be `near` the root or not.
 
     A point is done when its step is so small that the square of it is rounding. With `wrt`, the root comes with its
-    derivatives along that parameter, and the step itself must be close to rounding.
+    derivatives along that parameter.
     """
     size, points = state.shape
     full = working_digits(state) - 2
-    small = 1e4 * epsilon(state) if wrt else (400 * epsilon(state)) ** 0.5
+    small = (400 * epsilon(state)) ** 0.5
     root = Root.blank(points, state.dtype, wrt)
     active, digits, effort, step = np.arange(points), full if near else 4, 1.0, np.zeros_like(state)
-    before, stalled = np.full(points, -np.inf), np.zeros(points, bool)
+    before, stalled, arrived = np.full(points, -np.inf), np.zeros(points, bool), np.zeros(points, bool)
     for iteration in range(1, limit + 1):
         found = system.evaluate(state, setting, Rule(digits, effort, system.hermite), wrt)
         moves = _moves(system, found, size, damped=digits < full)
-        stride = floats(_stride(state, moves[0]))
+        noise = 30 * abs(moves[-2:]).max(axis=0) if digits == full else 0
+        stride = floats(_stride(state, np.maximum(abs(moves[0]) - noise, 0)))
         sound, reached = stride < np.inf, _digits(found.quadrature)
         # A miss that more nodes do not mend is rounding. It counts in the error, which then calls for more digits.
         stalled |= (effort > 3) & (stride < 0.1) & (reached > 3) & (reached < before + 0.3)
@@ -69,12 +80,16 @@ def newton(system: System, setting: Setting, state: Array, near: bool, wrt: str 
         if done.any():
             result, change = _result(found, moves, size, iteration)
             done &= change < small
+            if wrt:  # the Jacobian is only as good as the state at which it was taken
+                done, arrived = done & (arrived | (change < 20 * small * small)), done
             root.put(active[done], result.take(done))
         if done.all():
             break
         # Where the equations overflowed, go half of the last step back.
         taken = (
-            moves[0] if np.all(stride < 1e-3) and digits == full else _guarded(system, setting, state, moves[0], found)
+            moves[0]
+            if is_precise(state) or (digits == full and np.all(stride < 1e-3))
+            else _guarded(system, setting, state, moves[0], found)
         )
         state, step = state + np.where(sound, taken, -step / 2), np.where(sound, taken, step / 2)
         going = ~done & ~hopeless & (sound | (step != 0).any(axis=0))
@@ -82,11 +97,11 @@ def newton(system: System, setting: Setting, state: Array, near: bool, wrt: str 
             if not going.any():
                 break
             active, state, step, setting = active[going], state[:, going], step[:, going], setting.take(going)
-        wanting = coarse & (stride < 0.1)
-        before, stalled = np.where(wanting, reached, -np.inf)[going], stalled[going]
+        wanting = coarse & ((stride < 0.1) | (found.quadrature > abs(value(found.residuals)).max(axis=0) / 20))
+        before, stalled, arrived = np.where(wanting, reached, -np.inf)[going], stalled[going], arrived[going]
         if wanting.any():
             effort = min(MAX_EFFORT, effort * min(2, max(1.25, digits / max(1, reached[wanting].min()))))
-        if state.dtype != object:  # the next step will be about the square of this one, and needs twice those digits
+        if not is_precise(state):  # the next step will be about the square of this one, and needs twice those digits
             typical = np.sort(stride[going])[going.sum() // 2]
             digits = min(full, max(4, 2 - 4 * np.log10(typical))) if typical < 1 else 4
     return root
@@ -97,7 +112,7 @@ def _digits(error: Array) -> Array:
 
 
 def _stride(state: Array, move: Array) -> Array:
-    return np.maximum(abs(move[4]), abs(move[5])) + abs(move[0]) / (abs(state[0]) + exp(state[4] / 2))
+    return np.maximum(move[4], move[5]) + move[0] / (abs(state[0]) + exp(state[4] / 2))
 
 
 def _moves(system: System, found: Evaluation, size: int, damped: bool) -> Array:
@@ -129,7 +144,7 @@ def _result(found: Evaluation, moves: Array, size: int, iteration: int) -> tuple
 def _guarded(system: System, setting: Setting, state: Array, move: Array, found: Evaluation) -> Array:
     """A step that agrees with Newton's to first order, and stays where the linear model can be trusted."""
     move = move / np.maximum(1, np.maximum(abs(move[4]), abs(move[5])) / 2)
-    if not system.loss.decreasing or system.pinned or state.dtype == object:
+    if not system.loss.decreasing or system.pinned:
         return move
     new, r, shape = state + move, found.resolvent, outline(system.loss)
     knee = shape.knee(value(found.fields.delta))

@@ -7,7 +7,8 @@ import numpy as np
 from backdoor_theory.numeric.arithmetic import Array, epsilon, floats, like
 from backdoor_theory.numeric.losses import Loss
 
-TABLE = np.sinh(np.linspace(-15, 15, 1024))
+_EVEN = np.linspace(-1, 1, 1024)
+TABLE = np.sinh(12 * _EVEN + 150 * _EVEN**15)  # fine near 0, and out to 1e70
 
 
 class Outline:
@@ -28,8 +29,9 @@ class Outline:
         slope, curvature = np.clip(loss.derivatives(self.u), -1e150, 1e150)
         self.slope = slope
         self.bounded = slope[0] > -1e150
-        #: The fastest exponential decay of L′.
-        self.decay = float(np.max(curvature / -slope, where=slope < -1e-100, initial=0)) if loss.decreasing else 0.0
+        #: The rate at which L′ decays exponentially: at its fastest, and far to the right.
+        rates = np.r_[0, (curvature / -slope)[(slope < -1e-100) & loss.decreasing]]
+        self.decay, self.tail_decay = float(rates.max()), float(rates[-1])
         self._flatness = -np.log(np.maximum.accumulate(curvature[::-1])[::-1] + 1e-300)
 
     def knee(self, delta: Array) -> Array:
@@ -52,6 +54,7 @@ def prox(loss: Loss, x: Array, delta: Array, tolerance: Array) -> tuple[Array, A
     ends = np.minimum(cell, len(TABLE) - 2) + np.arange(2)[:, None, None]
     u = table.u.take(ends)
     image = u + shift * table.slope.take(ends)
+    floor = np.where(cell > 0, u[0], -np.inf)  # in a slow tail, Newton would overshoot the cell and crawl back
     u = like(x, u[0] + (u[1] - u[0]) * ((target - image[0]) / (image[1] - image[0])))
     low, high = -np.inf, np.inf  # the kinks on either side of the answer, or twice the kink that it sticks to
     for kink in loss.kinks:
@@ -70,7 +73,7 @@ def prox(loss: Loss, x: Array, delta: Array, tolerance: Array) -> tuple[Array, A
         rounding = 8 * epsilon(x) * (abs(u) + abs(x) / stiffness)
         if not np.any((abs(miss) > tolerance) & (abs(step) > rounding) & np.logical_not(stuck)):
             break
-        u = u - step
+        u = np.maximum(u - step, floor - 1e-9)
     f, bend = curvature * step - slope, curvature / stiffness  # f takes the last step, which u may be too coarse for
     if loss.kinks:
         stuck &= delta > 0

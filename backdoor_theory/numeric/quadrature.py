@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from backdoor_theory.numeric import rules
-from backdoor_theory.numeric.arithmetic import Array, asinh, epsilon, exp, floats, like, pi, sqrt, tiny
+from backdoor_theory.numeric.arithmetic import Array, asinh, epsilon, exp, floats, like, log, pi, sqrt, tiny
 from backdoor_theory.numeric.dual import Dual, chain, value
 from backdoor_theory.numeric.losses import Kink, Line, Loss
 from backdoor_theory.numeric.prox import outline, prox
@@ -90,9 +90,12 @@ def _pieces(loss: Loss, rule: Rule, m: Array, s: Array, d: Array) -> Iterator[Pi
     reach = math.sqrt(2 * math.log(10) * (rule.digits + (0.7 if loss.smooth else 3)) * max(1, rule.effort / 3))
     density = rule.effort * (rule.digits + 1)
     if loss.smooth and not loss.lines[0]:
-        grid = _grid(loss, m, s, d, reach)
-        span = float(np.max(floats(grid[-1]), initial=0, where=floats(grid[-1]) < 60))
-        yield partial(_substituted, loss), _count(density * (1.55 + 0.55 * span)), [m, s, d, *grid]
+        *grid, need = _grid(loss, m, s, d, reach)
+        yield (
+            partial(_substituted, loss),
+            _count(density * np.max(need, initial=1.55, where=need < 60)),
+            [m, s, d, *grid],
+        )
         return
     base = rules.trapezoid if loss.smooth else rules.fejer
     straight = _count(min(rule.effort, 2) * (rule.digits + 1) * (1.6 if loss.smooth else 4))
@@ -129,16 +132,22 @@ def _window(start: Array, stop: Array, reach: float) -> tuple[Array, Array]:
 
 
 def _grid(loss: Loss, m: Array, s: Array, d: Array, reach: float) -> list[Array]:
-    """A map u = knee + scale·sinh(t), t from start over span, that covers the law of r and is fine where L″ varies."""
+    """A map u = knee + scale·sinh(t), t from start over span, that covers the law of r and is fine where L″ varies.
+
+    The result is knee, start and span, and the nodes that each digit will need, by a rule of thumb.
+    """
     shape, delta, sigma = outline(loss), floats(d), floats(s)
     knee = shape.knee(delta / (1 + 8 * sigma))  # the nodes must be densest where the law ends on the left
     # A decaying f² tilts the integrand to the left, but no further than the knee if it levels off there.
-    left = reach + 2 * shape.decay * sigma
-    level = np.hypot(np.maximum(floats(m) - knee, 0) / sigma, reach) + 0.4
-    left = np.where((delta > 0) | shape.bounded, np.minimum(left, level), left)
+    distance = np.maximum(floats(m) - knee, 0) / sigma
+    left = reach + 2 * sigma * np.where(distance < 5 * reach, shape.decay, shape.tail_decay)
+    left = np.where((delta > 0) | shape.bounded, np.minimum(left, np.hypot(distance, reach) + 0.4), left)
+    left[distance * np.minimum(distance, shape.tail_decay * sigma) > -2 * float(log(tiny(m)))] = reach  # f underflows
     ends = prox(loss, np.array([m - s * left, m + s * reach]), d, s / 16)[0]
     start, stop = asinh((ends - knee) / (GRADING * shape.width))
-    return [like(m, knee), start, stop - start]
+    offset = np.minimum(abs(floats(m) - knee) / sigma, 10)  # the map squeezes a law that lies off the knee
+    need = 1.55 + floats(stop - start) * np.maximum(0.55, 0.3 + offset / 10 * np.minimum(sigma / (3 * shape.width), 1))
+    return [like(m, knee), start, stop - start, need]
 
 
 def _density(z: Array, weight: Array) -> Array:
