@@ -87,7 +87,7 @@ def _evidence(found: Outcome, style: Style, given: Any) -> Iterator[str]:
         leaves = list(_leaves(proof))
         if proof == "0":
             yield "Certificate: left − right expands to zero."
-        elif "cases" in leaves or len(leaves) > 2 * LONGEST:
+        elif "cases" in leaves or len(leaves) > 1.5 * LONGEST:
             cases = f" in {leaves.count('cases') + 1} cases" * ("cases" in leaves)
             yield f"Certificate: left − right is rewritten{cases} so that its sign is visible ({len(leaves)} symbols)."
         else:

@@ -61,9 +61,7 @@ def test_every_misprint_fails(id):
             formula, derived = step.relation.args
             letters = sorted(step.relation.free_symbols, key=str)
             point = {letter: sympy.Rational(i + 2, sympy.prime(i + 9)) for i, letter in enumerate(letters)}
-            # Changing a term of a formula that is built of derived ones would test those instead.
-            inner = list(misprints(formula)) if sympy.count_ops(formula) < 60 else []
-            mutants, value = [-formula, *inner, 2 * formula], derived.xreplace(point)
+            mutants, value = [-formula, *misprints(formula), 2 * formula], derived.xreplace(point)
             assert all(mutant.xreplace(point) != value for mutant in mutants), step.text
             for mutant in {mutants[0], mutants[len(mutants) // 2], mutants[-2]}:
                 assert not outcome.certificate.verify(relation(mutant, "==", derived))

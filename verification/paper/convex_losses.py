@@ -80,7 +80,7 @@ def proposition_6_without_assumption_3() -> Steps:
     """h_v is maximised at a finite α > 0 for any strictly convex loss: the statement cites only Assumptions 1 and 2."""
     yield Assumed("L(t) = (1 + t)²/2 is the squared loss reflected, so its minimiser is the usual one negated")
     h = -h_v("orthogonal")
-    yield holds("With that loss, every α > 0 does worse than α = 0", h, "<", h.subs(alpha, 0))
+    yield holds("With L(t) = (1 + t)²/2, every α > 0 does worse than α = 0", h, "<", h.subs(alpha, 0))
     yield fails("For instance", h, ">=", h.subs(alpha, 0), PLANE.at(1))
 
 
@@ -149,13 +149,10 @@ def lemma_12() -> Steps:
     yield printed("Part 2, by rescaling", (1 - phi) * ((lam / (1 - phi) + c_A * s) * theta - f_A * m), benign)
 
 
-SHIFTED = Assumed("For X ~ N(n, 1), E exp(−X) = exp(1/2 − n). Call it w; it tends to zero")
-
-
 @claim("lemma13", "Lemma 13 as printed", Verdict.REFUTED, correction="lemma13-corrected")
 def lemma_13() -> Steps:
     """Under Assumption 3, E L(Xₙ) → 0 as the mean of Xₙ grows."""
-    yield SHIFTED
+    yield Assumed("For X ~ N(n, 1), w = E exp(−X) = exp(1/2 − n), which tends to zero")
     yield fails("L(t) = c + exp(−t) meets Assumption 3, and E L(Xₙ) = c + w tends to c", c + w, "==", 0, {c: 1, w: 0})
 
 

@@ -130,7 +130,7 @@ def peaks_corrected() -> Steps:
     )
     yield holds("The factor is positive", factor, ">", 0)
     yield holds("P starts positive", quartic.subs(alpha, 0), ">", 0)
-    yield holds("P ends negative", Poly(quartic, alpha).LC(), "<", 0)
+    yield holds("P ends negative", Poly(quartic, alpha).LC().factor(), "<", 0)
     yield holds("P/α falls throughout, so there is one root", (quartic / alpha).diff(alpha), "<", 0)
     lowest = g_vv * formula("dip").expression.subs(rho, 0) / alpha**2
     yield holds("Without noise, P vanishes at the dip", quartic.subs(rho, 0).subs(g_vv, cancel(lowest)), "==", 0)
@@ -148,7 +148,7 @@ def best_trigger() -> Steps:
     values = replace(cases.THREE_AXES, eigenvalues=(1, var_v, 4)).at(4)
     yield holds("Along an axis of variance s_v², attack success is below 1/2", triggered.xreplace(values), "<", 0)
     distance = (triggered**2 / variance).xreplace(values)
-    text = "So it is highest where the score's square is least. For C = diag(1, 1/4, 4), that is along the second axis"
+    text = "So the better attack has the smaller squared score. Variance 1/4 would have to beat variance 4"
     yield fails(text, distance.subs(var_v, cases.QUARTER), "<=", distance, {var_v: 4})
 
 
@@ -170,7 +170,7 @@ def best_trigger_corrected() -> Steps:
     yield holds("It does not rise with b_v", score_slope(d["Z"], d["V"], b_v), "<=", 0, reached)
 
 
-@claim("monotone", "Section 4, for any trigger", Verdict.REFUTED, correction="monotone-corrected")
+@claim("monotone", "A reading of Corollary 3", Verdict.REFUTED, correction="monotone-corrected")
 def monotone() -> Steps:
     """The exact h_μ rises monotonically with α, also where g_μv is not zero."""
     yield fails("Its slope, for C = I and v = (3/5, 4/5)", h_mu().diff(alpha), ">=", 0, cases.TILTED_PLANE.at(5))
