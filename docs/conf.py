@@ -16,6 +16,7 @@ smartquotes = False  # it would turn --options into dashes, and μ'Rμ into a qu
 default_role = "literal"
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 autodoc_typehints = "none"
+autodoc_inherit_docstrings = False
 add_module_names = False
 toc_object_entries_show_parents = "hide"
 
