@@ -1,8 +1,8 @@
 """Derives a `Loss` from a sympy expression.
 
 `reading` checks the expression and `pieces` cuts it at its kinks. For each piece, `forms` writes L, L′ and L″ in
-several equal ways, `intervals` bounds them, `checks` looks for poles and dents, and `stages` picks the accurate formula
-for each range of margins. `tape` runs a formula in any arithmetic.
+several equal ways with the help of `tails`, `intervals` bounds them, `checks` looks for poles and dents, and `stages`
+picks the accurate formula for each range of margins. `tape` runs a formula in any arithmetic.
 """
 
 from itertools import pairwise

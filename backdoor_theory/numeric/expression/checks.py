@@ -9,10 +9,10 @@ from sympy import Expr
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.numeric.arithmetic import Array
-from backdoor_theory.numeric.expression.forms import Tail, mp
 from backdoor_theory.numeric.expression.functions import t
 from backdoor_theory.numeric.expression.intervals import Enclosure
 from backdoor_theory.numeric.expression.pieces import Piece, not_finite
+from backdoor_theory.numeric.expression.tails import Tail, mp
 from backdoor_theory.numeric.losses import Kink
 
 #: The search covers |t| up to REACH. In each round it cuts the most doubtful CELLS intervals into PARTS each.

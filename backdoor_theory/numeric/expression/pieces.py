@@ -12,7 +12,8 @@ from sympy.core.relational import Relational
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.numeric.arithmetic import precise
-from backdoor_theory.numeric.expression.forms import is_small, same
+from backdoor_theory.numeric.expression.algebra import is_small
+from backdoor_theory.numeric.expression.forms import same
 from backdoor_theory.numeric.expression.functions import PRECISE, t
 from backdoor_theory.numeric.expression.intervals import Enclosure
 from backdoor_theory.numeric.expression.probes import probes

@@ -4,7 +4,7 @@ import numpy as np
 import sympy
 
 from backdoor_theory.numeric.arithmetic import Array
-from backdoor_theory.numeric.expression.forms import centres
+from backdoor_theory.numeric.expression.algebra import centres
 
 # Distances from a centre: close together where losses bend and exponentials overflow, and ever sparser beyond. The
 # odd factor fills every mantissa, so that no arithmetic on them is exact by luck.

@@ -6,7 +6,7 @@ import sympy
 from sympy import Expr
 
 from backdoor_theory.errors import InputError
-from backdoor_theory.numeric.expression.forms import is_small, product
+from backdoor_theory.numeric.expression.algebra import is_small, product
 from backdoor_theory.numeric.expression.functions import FUNCTIONS, t
 from backdoor_theory.numeric.expression.pieces import SWITCHES
 
