@@ -33,7 +33,7 @@ Lines = dict[Expr, Expr]
 
 def source() -> str:
     """A module with no imports but ``typing``."""
-    return "\n\n".join([PREAMBLE, _means(), _means_at_infinity(), _variance(), _terms(), _alpha_star(), _quartic()])
+    return "\n\n".join([PREAMBLE, _means(), _means_at_infinity(), _variance(), _alpha_star(), _quartic()])
 
 
 def _function(name: str, doc: str, lines: Lines, outputs: Sequence[Expr]) -> str:
@@ -99,13 +99,6 @@ def _variance() -> str:
     lines, signal = _hoisted(S, _signal(), eta_mu, s.h_v)
     totals = {name: variance().results[name].xreplace({E: misfit, 1 - s.rho: slack}) for name in (s.sigma2, s.gamma)}
     return _function("variance", "σ² and γ, from the results of `means`.", lines | {S: signal} | totals, list(totals))
-
-
-def _terms() -> str:
-    results = variance().results
-    signal = [a * results[S].coeff(a) for a in (s.a_mumu, s.a_vv, s.a_muv)]
-    terms = dict(zip(sympy.symbols("mean trigger cross noise"), [*signal, results[s.zeta]], strict=True))
-    return _function("variance_terms", "The four terms of σ² (eq 29).", terms, list(terms))
 
 
 def _alpha_star() -> str:

@@ -86,15 +86,6 @@ def variance(*, tau: Any, rho: Any, g_vv: Any, a_vv: Any, a_wv: Any, a_ww: Any, 
     return sigma2, gamma
 
 
-def variance_terms(*, tau: Any, rho: Any, a_mumu: Any, a_muv: Any, a_vv: Any, eta_mu: Any, eta_v: Any, gamma: Any) -> Any:
-    """The four terms of σ² (eq 29)."""
-    mean = a_mumu*eta_mu**2
-    trigger = a_vv*eta_v**2
-    cross = 2*a_muv*eta_mu*eta_v
-    noise = rho*gamma/tau**2
-    return mean, trigger, cross, noise
-
-
 def alpha_star(*, tau: Any, phi: Any, g_mumu: Any, g_muv: Any, g_vv: Any, Delta_G: Any, sqrt: Any) -> Any:
     """The α at which h_v peaks, for φ > 0."""
     t2 = 2*phi

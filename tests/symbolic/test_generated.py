@@ -62,15 +62,6 @@ def test_limit_of_strong_triggers(reference, geometry):
         assert value == pytest.approx(exact[name], rel=1e-13, abs=1e-25), name
 
 
-def test_terms_add_up(reference):
-    exact = rounded(reference(*GEOMETRIES["overlapping"], n=10, lam=0.3, phi=0.1, alpha=2))
-    mean, trigger, cross, noise = call(generated.variance_terms, exact)
-    assert mean == pytest.approx((exact["eta1"] - exact["eta2"]) ** 2 * exact["a_mumu"])
-    assert trigger == pytest.approx(4 * exact["eta2"] ** 2 * exact["a_vv"])
-    assert noise == pytest.approx(exact["zeta"])
-    assert mean + trigger + cross + noise == pytest.approx(exact["sigma2"], rel=1e-14)
-
-
 def test_runs_on_arrays_of_long_numbers(reference):
     points = [vars(reference(*GEOMETRIES["overlapping"], n=10, lam="0.3", phi="0.1", alpha=a)) for a in (1, 5)]
     exact = {name: np.array([point[name] for point in points]) for name in points[0]}
