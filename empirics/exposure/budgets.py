@@ -43,9 +43,11 @@ def exposure(study: Study, trigger: Trigger) -> Exposure:
     return Exposure(study.n, study.limit, clean, rates, thresholds, curve)
 
 
-def forecast(study: Study, trigger: Trigger, n: int) -> Exposure:
-    """The theory's answers for a training set of `n` rows, which is more than the study can train."""
+def forecast(study: Study, trigger: Trigger, n: int) -> Exposure | None:
+    """The theory's answers, if it has any, for a training set of `n` rows, which is more than the study can train."""
     limit = study.limit * n // study.n
+    if not study.theory.reaches(trigger, n, limit, study.settings.penalty(n)):
+        return None
 
     def predict(counts: list[int]) -> list[Finding]:
         return study.theory.predict(trigger, n, counts, study.settings.penalty(n))

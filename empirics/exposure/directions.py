@@ -65,7 +65,9 @@ def search(study: Study, choosers: np.ndarray, size: float, features: list[str])
 
     directions = {trigger: Direction(trigger.kind, trigger.variance, findings[trigger]) for trigger in triggers}
     shares = worst.vector**2
-    carriers = {features[j]: float(shares[j]) for j in np.argsort(-shares, kind="stable")[:5] if shares[j] > 1e-3}
+    carriers = {
+        features[j]: float(shares[j]) for j in np.argsort(-shares, kind="stable")[:5] if shares[j] > shares.max() / 20
+    }
     return worst, Spectrum(study.n, directions[worst], worst.vector, carriers, len(constant), list(directions.values()))
 
 

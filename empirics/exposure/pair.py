@@ -72,10 +72,17 @@ class Pair:
     def report(self, accuracy_loss: float, sources: list[Source], notes: list[str]) -> Audit:
         study, trigger, n = self.study, self.trigger, self.settings.n or 0
         found = exposure(study, trigger)
+        if any(math.isnan(rate.success.predicted) for rate in found.rates):
+            notes = [
+                *notes,
+                f"Where the theory has no answer, the search was by training alone: {study.theory.trouble}",
+            ]
         # λ is judged against the attack that reaches the highest level, or else against the highest poison rate.
         count = max(1, min(found.thresholds[-1].poisoned or study.limit, found.rates[-1].poisoned))
         penalties = regularisation(study, trigger, count, self.trace, accuracy_loss)
-        larger = forecast(study, trigger, n) if n > study.n + 1 else None
+        larger = None
+        if n > study.n + 1 and not (larger := forecast(study, trigger, n)):
+            notes = [*notes, f"n = {n:,} is more than can be trained or predicted: {study.theory.trouble}"]
         patch = {}
         if self.triggered is not None:
             for k in [0, *(rate.poisoned for rate in found.rates)]:
@@ -89,8 +96,6 @@ class Pair:
                 *notes,
                 f"The clean model barely tells the classes apart: its balanced accuracy is {balanced:.0%}.",
             ]
-        if trouble := study.theory.trouble:
-            notes = [*notes, f"The theory has no answer for some settings, so their predictions are missing: {trouble}"]
         return Audit(
             *self.names,
             classes=len(self.sample.classes),

@@ -21,7 +21,7 @@ OCTAVES = np.arange(-5, 5.1, STEP)
 
 
 class Theory:
-    """Theorem 1 for the classes of a clean sample. `trouble` is the first reason why it gave no answer."""
+    """Theorem 1 for the classes of a clean sample. `trouble` is why it last gave no answer."""
 
     def __init__(self, x: np.ndarray, y: np.ndarray, loss: Loss, max_alpha: float) -> None:
         self.loss, self.max_alpha = loss, max_alpha
@@ -51,6 +51,10 @@ class Theory:
         rows: list[list[Any]] = [[Figure(predicted=value) for value in row] for row in figures]
         return [Finding(*row, *attack) for row, attack in zip(rows, attacks, strict=True)]
 
+    def reaches(self, trigger: Trigger, n: int, count: int, lam: float) -> bool:
+        """Whether there is a solution at this size. One point tells, where a whole grid would be slow to fail."""
+        return not np.isnan(self._solve(trigger, n, np.array([count / n]), np.array([lam]), np.zeros((1, 1)))).any()
+
     def _solve(
         self, trigger: Trigger, n: int, phi: np.ndarray, lam: np.ndarray, alpha: np.ndarray, retries: int = 2
     ) -> np.ndarray:
@@ -64,7 +68,7 @@ class Theory:
                 self.settings += alpha.size
                 return np.stack([s.attack_success(trigger.size), s.attack_success(0), s.clean_accuracy], axis=-1)
             except (InputError, ConvergenceError) as error:
-                self.trouble = self.trouble or str(error)
+                self.trouble = str(error)
             if retries and len(phi) > 1:
                 halves = np.array_split(np.arange(len(phi)), 2)
                 return np.concatenate([self._solve(trigger, n, phi[i], lam[i], alpha[i], retries - 1) for i in halves])

@@ -98,10 +98,7 @@ def _sources(audit: Audit) -> Section:
 
 
 def _forecast(forecast: Exposure) -> Section:
-    question, why = f"What if n is {forecast.n:,}?", "That is more than this sample can train"
-    answer = [f"{why}, so these are predictions alone, for {_penalty(forecast.clean)}."]
-    if math.isnan(forecast.rates[-1].success.predicted):
-        return Section(question, [f"{why}, and the theory has no answer."])
+    answer = [f"It is more than the sample can train, so these are predictions alone, for {_penalty(forecast.clean)}."]
     for threshold in forecast.thresholds:
         answer.append(f"Samples needed for {threshold.level:.0%}: {_predicted(threshold, forecast)}.")
     table = [
@@ -114,7 +111,7 @@ def _forecast(forecast: Exposure) -> Section:
         }
         for attack in forecast.rates
     ]
-    return Section(question, answer, table)
+    return Section(f"What if n is {forecast.n:,}?", answer, table)
 
 
 def _rates(audit: Audit) -> Section:
@@ -178,8 +175,8 @@ def _direction(audit: Audit) -> Section:
     worst, attack = spectrum.worst, spectrum.worst.attack
     kind = f"A direction in which the data's standard deviation is {math.sqrt(worst.variance):.3g}"
     carriers = ", ".join(f"{name!r} ({share:.1%})" for name, share in spectrum.features.items())
-    spread = "spread over many features" + ", led by" * bool(carriers)
-    kind += f". It is {'carried by' if sum(spectrum.features.values()) > 0.5 else spread} {carriers}".rstrip()
+    how = "carried by" if sum(spectrum.features.values()) > 0.5 else "spread over many features, led by"
+    kind += f". It is {how} {carriers}"
     if worst.kind == "constant feature":
         kind = f"A constant feature, {next(iter(spectrum.features))!r}, where no data resist a trigger"
         kind += f"; any of the {spectrum.constant_features:,} would do" * (spectrum.constant_features > 1)

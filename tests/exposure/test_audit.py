@@ -135,7 +135,7 @@ def test_sampling_noise_is_not_taken_for_a_quiet_direction():
 def test_features_without_variance_are_the_extreme_case(extra, carriers):
     result = empirics.audit(pd.DataFrame(X[:, :6]).assign(extra=extra), Y, target=1, alpha_test=0.5)
     assert set(result.spectrum.features) == carriers
-    assert result.spectrum.worst.variance < 1e-12
+    assert result.spectrum.worst.variance < 1e-8  # every other direction has more than 0.1
 
 
 def test_the_recommended_penalty_keeps_its_promise():
@@ -157,6 +157,12 @@ def test_the_given_penalty_stays_fixed_as_n_changes(fixed, value):
     assert math.isnan(large.forecast.rates[0].success.trained)
     assert large.forecast.rates[0].poisoned == 2500
     assert "predictions alone" in str(large)
+
+
+def test_says_when_n_is_beyond_the_theory():
+    result = empirics.audit(*mixture(40, np.ones(300), separation=4), target=1, n=10**6, phi=0.1)
+    assert result.forecast is None
+    assert "more than can be trained or predicted" in result.notes[-1]
 
 
 def test_a_real_patch():
