@@ -67,11 +67,11 @@ def read_table(path: Path, key: str, dialect: Dialect) -> tuple[pd.DataFrame, st
 
 def position(frame: pd.DataFrame, name: str) -> int:
     """Where the one column called `name` is. An exact match comes before one in another letter case."""
-    columns = list(frame.columns)
-    found = [i for i, column in enumerate(columns) if column == name]
+    columns = frame.columns
+    found = [int(i) for i in columns.get_indexer_for([name]) if i >= 0]
     found = found or [i for i, column in enumerate(columns) if fold(column) == fold(name)]
     if len(found) != 1:
-        raise InputError(f"{len(found) or 'No'} columns are called {name!r}. The columns are {listing(columns)}.")
+        raise InputError(f"{len(found) or 'No'} columns are called {name!r}. The columns are {listing(list(columns))}.")
     return found[0]
 
 
@@ -104,12 +104,20 @@ def _connect(path: Path) -> duckdb.DuckDBPyConnection:
 
 
 def _parquet(path: Path) -> pd.DataFrame:
+    """The table, with a column of embeddings spread into one column for each entry."""
     path = path.resolve(strict=True)
     with _connect(path) as database:
         table = database.read_parquet(glob.escape(str(path)), hive_partitioning=False)
         check_size(table.shape)
-        frame = table.df()
-    return frame.set_axis(frame.index + 1)
+        names: list[str] = []
+        cells: list[str] = []
+        for i, (name, kind) in enumerate(zip(table.columns, table.types, strict=True), 1):
+            width = str(kind).startswith(("FLOAT[", "DOUBLE[")) and table.aggregate(f"max(len(#{i}))").fetchall()[0][0]
+            check_size((len(table), len(names) + width) if width else ())
+            names += [f"{name}[{j}]" for j in range(width)] if width else [name]
+            cells += [f"#{i}[{j + 1}]" for j in range(width)] if width else [f"#{i}"]
+        frame = table.project(", ".join(cells)).df()
+    return frame.set_axis(frame.index + 1).set_axis(names, axis=1)
 
 
 def _separator(lines: list[str]) -> str:

@@ -112,6 +112,12 @@ def test_a_parquet_name_means_that_file_alone(tmp_path, name):
     assert_clean(read(shutil.move(tmp_path / "real", tmp_path / name)))
 
 
+def test_a_parquet_column_of_embeddings(tmp_path):
+    duckdb.from_df(FRAME).project("[a, b] AS embedding, kind").write_parquet(str(tmp_path / "t.parquet"))
+    assert_clean(sample := read(tmp_path / "t.parquet"))
+    assert sample.features == ["embedding[0]", "embedding[1]"]
+
+
 def test_arrays(tmp_path):
     np.savez(tmp_path / "a.npz", X=X, y=LABELS)
     np.savez(tmp_path / "b.npz", embeddings=X, kind=LABELS)
@@ -122,6 +128,13 @@ def test_arrays(tmp_path):
     assert_clean(read(tmp_path / "b.npz"))
     assert_clean(read(tmp_path / "x.npy", str(tmp_path / "y.npy")))
     assert_clean(read(tmp_path / "x.npy", str(tmp_path / "y.csv")))
+
+
+@pytest.mark.parametrize("text", ["", "cat,train\ndog,test\n" * 15, "0,cat\n1,\n2,dog\n"])
+def test_a_label_file_with_more_or_less_than_labels(tmp_path, text):
+    np.save(tmp_path / "x.npy", X)
+    with pytest.raises(InputError, match="one label on each line"):
+        read(tmp_path / "x.npy", str(saved(tmp_path, text)))
 
 
 def test_nothing_is_unpickled(tmp_path):
