@@ -3,10 +3,12 @@
 `verify` is timed as a process, beside one that only imports sympy. It derives every formula, searches for every
 certificate and checks it, with nothing stored between runs. `check` is timed in a warm process, on relations that are
 already built, and includes the checker. Beside it is sympy's `ask` under the same assumptions, which gives no
-certificate. Times are the best of three.
+certificate. Times are the best of three, but `ask` runs once and is stopped after 5 s.
 """
 
+import multiprocessing
 import sys
+import time
 
 import sympy
 from sympy import Q, Rational, expand
@@ -40,6 +42,23 @@ def relations():
     }
 
 
+def ask(expression):
+    start = time.perf_counter()
+    answer = {True: "true", False: "false", None: "unknown"}[sympy.ask(Q.positive(expression), STANDING)]
+    return {"`ask`": answer, "Its time": duration(time.perf_counter() - start)}
+
+
+def compare(expression):
+    relation = sympy.Gt(expression, 0, evaluate=False)
+    ours = {"`check`": check(relation).verdict, "Time": duration(best_of(lambda: check(relation), 3))}
+    with multiprocessing.Pool(1) as pool:
+        pool.apply(ask, [alpha - 1])
+        try:
+            return ours | pool.apply_async(ask, [expression]).get(5)
+        except multiprocessing.TimeoutError:
+            return ours | {"`ask`": "stopped", "Its time": "> 5 s"}
+
+
 def run():
     base = process(sys.executable, "-c", "import sympy", repeats=3)
     rows = [{"Command": "`import sympy`", "Time": duration(base), "Ratio": "1"}]
@@ -49,20 +68,4 @@ def run():
             {"Command": f"`{' '.join(arguments)}`", "Time": duration(seconds), "Ratio": f"{seconds / base:.1f}"}
         )
     yield "The command, against importing sympy:", rows
-
-    rows = []
-    for name, expression in relations().items():
-        relation, found = sympy.Gt(expression, 0, evaluate=False), []
-        ours = best_of(lambda: found.append(check(relation).verdict), 3)  # noqa: B023
-        theirs = best_of(lambda: found.append(sympy.ask(Q.positive(expression), STANDING)), 3)  # noqa: B023
-        answer = {True: "true", False: "false", None: "unknown"}[found[-1]]
-        rows.append(
-            {
-                "Relation": name,
-                "`check`": found[0],
-                "Time": duration(ours),
-                "`ask`": answer,
-                "Its time": duration(theirs),
-            }
-        )
-    yield "One relation:", rows
+    yield "One relation:", [{"Relation": name} | compare(expression) for name, expression in relations().items()]

@@ -56,6 +56,7 @@ FALSE = {
     "strict at rho = 0": rho * alpha + g_muv**2 > 0,
     "next to an open end": phi < 0.4999999999,
     "huge": alpha < 10**100,
+    "a narrow gap far out": (alpha - 10**400) ** 2 >= 1,
     "tiny": alpha > tiny(100),
     "a thin valley": expand((alpha - 1000 * tau) ** 2) > tiny(40),
     "between two close roots": expand((alpha - 3500) * (alpha - 3500 - tiny(12))) >= 0,
@@ -100,6 +101,7 @@ def test_given():
     assert check(h_v > 0, given=[g_muv > 0], seconds=PATIENT)
     assert check(h_v.subs(g_muv, 0).diff(alpha) > 0, given=alpha**2 < peak, seconds=PATIENT)
     assert check(rho * (1 - rho) <= Rational(2, 9), given=[rho <= Rational(1, 3)])
+    assert check(alpha**3 >= 1, given=[alpha**2 >= 1])
     assert check(1 / rho > 1, given=[rho > 0])
     witness = check(alpha * tau < 1, given=[alpha**2 + tau**2 < 4]).witness
     assert (alpha * tau >= 1).xreplace(witness)

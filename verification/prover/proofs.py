@@ -43,7 +43,7 @@ class Prover:
         """The sign that `f` keeps, with a proof. If the goal is only NONNEGATIVE, `f` may also vanish."""
         # Factoring is slow in several variables, and seldom needed.
         hopeful = all(chart.visibly(p) or sum(map(bool, p.degrees())) > 1 for p in f.powers)
-        found = self.unfactored(f, chart, goal, QUICK, facts) if hopeful else None
+        found = self.unfactored(f, chart, goal, QUICK, facts) if hopeful or facts else None
         return found or self.unfactored(self.split(f, chart, goal), chart, goal, cuts, facts)
 
     def unfactored(

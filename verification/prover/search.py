@@ -60,6 +60,8 @@ class Search:
 
     def _absorb(self, h: Product, kind: Kind, tree: Tree) -> None:
         """Divide a hypothesis by its factors of known sign. Build the rest into the chart, or keep it as a fact."""
+        if any(1 not in p.degrees() for p in h.powers):  # a factor may be linear where the whole is not
+            h = self.prover.split(h, self.chart, Kind.POSITIVE)
         rest = self.algebra.ring.ground_new(h.scale)
         for p, e in h.powers.items():
             if known := self.prover.unfactored(Product(QQ(1), {p: e}), self.chart, Kind.POSITIVE, QUICK):

@@ -141,16 +141,22 @@ def _solve(target: PolyElement, blocks: list[Block], clock: Clock) -> tuple[dict
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads, settings.time_limit = False, 1, max(clock.left, 0)
     settings.tol_feas = settings.tol_gap_abs = settings.tol_gap_rel = 1e-12
-    solution = clarabel.DefaultSolver(
+    solver = clarabel.DefaultSolver(
         sparse.csc_matrix((size, size)),
         np.zeros(size),
         sparse.vstack([sparse.csc_matrix(dense[:, :-1]), packing], format="csc"),
         np.concatenate([dense[:, -1], np.zeros(size)]),
         [clarabel.ZeroConeT(len(system)), *(clarabel.PSDTriangleConeT(len(block.basis)) for block in blocks)],
         settings,
-    ).solve()
-    entries = np.array(solution.x)
-    return (system, entries) if abs(dense[:, :-1] @ entries - dense[:, -1]).max() < 1e-5 else None
+    )
+    try:
+        entries = np.array(solver.solve().x)
+    except BaseException as error:
+        if type(error).__name__ == "PanicException":  # how clarabel reports a breakdown; the class cannot be imported
+            return None
+        raise
+    solved = np.all(abs(entries) < 1e30) and abs(dense[:, :-1] @ entries - dense[:, -1]).max() < 1e-5
+    return (system, entries) if solved else None
 
 
 def _fit(system: dict[int, Any], entries: np.ndarray, digits: int) -> list[Any]:

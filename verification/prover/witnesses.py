@@ -58,7 +58,7 @@ def suspects(p: PolyElement, chart: Chart, algebra: Algebra) -> Iterator[Point]:
             yield from ([*point[:i], QQ(0), *point[i + 1 :]] for point in suspects(parts[0], chart, algebra))
         if list(parts) == [0, 1, 2]:
             gap = 4 * algebra.multiply(parts[0], parts[2]) - algebra.multiply(parts[1], parts[1])
-            for factor in algebra.factor(gap).powers if gap else []:
+            for factor in algebra.factor(gap).powers if not gap.is_ground else []:
                 for point in suspects(factor, chart, algebra):
                     if lead := value(parts[2], point):
                         yield [*point[:i], -value(parts[1], point) / (2 * lead), *point[i + 1 :]]
@@ -83,7 +83,10 @@ def _line(p: PolyElement, base: Point, i: int, kind: Kind, clock: Clock) -> Iter
 
     def places(digits: int) -> list[Any]:
         width = sympy.Rational(1, 10**digits)
-        ends = [interval for interval, _ in line.intervals(eps=width, fast=True)]
+        if line.degree() == 1:
+            ends = [(-line.TC() / line.LC(),) * 2]
+        else:
+            ends = [interval for interval, _ in line.intervals(eps=width, fast=True)]
         return [x for low, high in ends for x in (low - width, high + width, low / 2, 2 * high)]
 
     searches = [partial(places, 2), line.ground_roots, partial(places, 20), partial(places, 120)]
