@@ -51,7 +51,7 @@ def to_json(value: Any) -> str:
 def to_csv(rows: Rows) -> str:
     """CSV in which text that a spreadsheet would run as a formula is marked with an apostrophe."""
     out = io.StringIO()
-    lines = [rows[0].keys(), *(row.values() for row in rows)]
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
     csv.writer(out, lineterminator="\n").writerows([_inert(cell) for cell in line] for line in lines)
     return out.getvalue()
 

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 
 import matplotlib
+from matplotlib.rcsetup import cycler
 
 # The Okabe-Ito palette, which stays distinct under colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
@@ -20,7 +21,7 @@ def figure_style() -> AbstractContextManager[None]:
     """Build and save a ``matplotlib.figure.Figure`` inside this context. It leaves the caller's settings alone."""
     return matplotlib.rc_context(
         {
-            "axes.prop_cycle": matplotlib.cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY]),
+            "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY]),
             "axes.spines.top": False,
             "axes.spines.right": False,
             "axes.grid": True,

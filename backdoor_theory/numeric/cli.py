@@ -84,7 +84,8 @@ def predict(
         of: bt.peak(geometry, of, alpha_test=alpha_test, digits=digits, **setting) for of in ("attack_success", "h_v")
     }
     solution = bt.solve(geometry, alpha=strengths or _past(peaks), digits=digits, **setting)
-    model = f"{solution.loss.name} loss{' with an intercept' * intercept}, n = {n}, λ = {lam}, φ = {phi}, α_test = {alpha_test}"
+    model = f"{solution.loss.name} loss{' with an intercept' * intercept}"
+    model += f", n = {n}, λ = {lam}, φ = {phi}, α_test = {alpha_test}"
 
     rows = _rows(solution, alpha_test)
     if output_format == "table":

@@ -86,7 +86,8 @@ class Evaluation(NamedTuple):
     quadrature: Array
     direct: Array  # the relative error with which the fields follow from the state
     resolvent: Resolvent
-    eta2_floor: Array  # below it, η₂/φ moves no margin
+    eta1_floor: Array
+    eta2_floor: Array  # in units of φ
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class System:
         t_floor, sigma2_floor = self._t_floor(lam), self._sigma2_floor(blur)
         t = dual.exp(x[5]) - t_floor
         r = self.spectrum.resolvent(lam, t)
-        delta = r.trace * inverse_n
+        sigma, delta = dual.exp(x[4] / 2), r.trace * inverse_n
 
         # The mixture components: share, mean margin, and the η that the state implies. Σ y·η = 0 sets the intercept.
         if self.intercept:
@@ -141,7 +142,7 @@ class System:
         else:
             clean = [(1 - phi, h_mu, eta_mu + eta2)]
         shares = [share for share, _, _ in clean] + [poisoned]
-        e = expectations(self.loss, rule, dual.stack([m for _, m, _ in clean] + [margin]), dual.exp(x[4] / 2), delta)
+        e = expectations(self.loss, rule, dual.stack([m for _, m, _ in clean] + [margin]), sigma, delta)
         weighted = [e.values[:, c] * share for c, share in enumerate(shares)]
         benign = sum(weighted[1:-1], weighted[0])
         total = benign + weighted[-1]
@@ -154,12 +155,14 @@ class System:
         e.error[-1], error[-1] = e.error[-1] * counts, error[-1] * counts
         direct = error.max(axis=0)
         scale = sqrt(value(gamma)) + 1e-200
+        # Below these floors an η moves no margin, or drowns in the other. E f may even underflow there.
+        eta1_floor = 1e-9 * scale + 1e-2 / (1 / (abs(value(eta2)) + 1e-200) + abs(value(r.g_mumu) / value(sigma)))
+        eta2_floor = 1e-3 / (1 / scale + value(alpha) * value(alpha) * value(poisoned) * value(r.g_vv))
         rows = [
             _balance(h_mu, r.g_mumu * eta_mu, r.g_muv * eta_v, eps),
             _balance(h_v, r.g_muv * eta_mu, r.g_vv * eta_v, eps),
-            *(self._match(weighted[c][0], eta, scale * 1e-9, scale, error[c]) for c, (_, _, eta) in enumerate(clean)),
+            *(self._match(weighted[c][0], eta, eta1_floor, scale, error[c]) for c, (_, _, eta) in enumerate(clean)),
         ]
-        eta2_floor = 1e-3 / (1 / scale + value(alpha) * value(alpha) * value(poisoned) * value(r.g_vv))
         if not self.pinned:
             rows.append(self._match(e.values[0, -1] * counts, x[3], eta2_floor, scale, error[-1]))
         elif self.loss.decreasing:
@@ -180,6 +183,7 @@ class System:
             e.error.max(axis=0),
             direct + cancellation,
             r,
+            eta1_floor,
             eta2_floor,
         )
 
@@ -195,7 +199,7 @@ class System:
         return f._replace(sigma2=dual.where(mirror, noise, f.sigma2), **zeros)
 
     def _match(self, found: Dual, implied: Dual, floor: Array, scale: Array, error: Array) -> tuple[Dual, Array]:
-        """Equate two η: on a logarithmic scale above `floor` if they must be positive, since they fall exponentially."""
+        """Equate two η: logarithmically above `floor` if they must be positive, since they fall exponentially."""
         if not self.loss.decreasing:
             return (found - implied) / scale, error
         both = dual.asinh(dual.stack([found, implied]) / floor)

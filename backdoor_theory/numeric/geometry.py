@@ -126,9 +126,9 @@ class Geometry:
         This is `from_data` on all 12,000 images, with pixels in [0, 1], read from a summary inside the package.
         """
         with np.load(CIFAR10) as summary:
-            spectrum = [summary[name] for name in ("eigenvalues", "multiplicities", "mean", "trigger")]
-            sample = Sample(*summary["sample"].tolist())
-        return cls(int(spectrum[1].sum()), *spectrum, sample=sample if correct else None, _padding=None)
+            spectrum = {name: summary[name] for name in ("eigenvalues", "multiplicities", "mean", "trigger")}
+            sample = Sample(*summary["sample"].tolist()) if correct else None
+        return cls(int(spectrum["multiplicities"].sum()), **spectrum, sample=sample, _padding=None)
 
     @classmethod
     def _spanning(cls, eigenvalues: Array, basis: Array, mu: Array, v: Array, **fields: Any) -> "Geometry":

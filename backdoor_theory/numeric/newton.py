@@ -102,7 +102,7 @@ def newton(system: System, setting: Setting, state: Array, near: bool, wrt: str 
         if wanting.any():
             effort = min(MAX_EFFORT, effort * min(2, max(1.25, digits / max(1, reached[wanting].min()))))
         if not is_precise(state):  # the next step will be about the square of this one, and needs twice those digits
-            typical = np.sort(stride[going])[going.sum() // 2]
+            typical = np.sort(stride[going])[going.sum() // 2 if iteration < 10 else 0]  # lost points must not lead
             digits = min(full, max(4, 2 - 4 * np.log10(typical))) if typical < 1 else 4
     return root
 
@@ -169,13 +169,12 @@ def _guarded(system: System, setting: Setting, state: Array, move: Array, found:
     new[1] += np.where(alpha * (abs(state[1]) + abs(new[1])) > unit, correction / alpha, 0)
 
     # Each η grows as its resolvent shrinks with τ, and stays positive.
-    along = np.exp(state[5]) * move[5]
-    shift_mu = np.clip(along * value(r.a_mumu) / (value(r.g_mumu) + 1e-300), -2, 2)
-    shift_v = np.clip(along * value(r.a_vv) / value(r.g_vv), -2, 2)
+    shift_mu, shift_v = (np.clip(-g.data[6] / (value(g) + 1e-300), 0, 1) * move[5] for g in (r.g_mumu, r.g_vv))
     eta2 = state[3] + found.eta2_floor
     growth = move[3] / eta2 - shift_v
     new[3] = state[3] + eta2 * (np.where(growth > 0, 1 + growth, np.exp(np.maximum(growth, -30))) * np.exp(shift_v) - 1)
     share = 0 if system.intercept else setting.poisoned
-    least = (state[2] + share * state[3]) * 0.1 * np.exp(np.minimum(move[5], 0)) - share * new[3]
+    least = (state[2] + share * state[3] + found.eta1_floor) * 0.1 * np.exp(np.minimum(move[5], 0))
+    least -= found.eta1_floor + share * new[3]
     new[2] = np.maximum((new[2] - state[2] * shift_mu) * np.exp(shift_mu), least)
     return new - state

@@ -109,7 +109,8 @@ class Curves:
         if root.failed.any():
             check(self.problem, p.map(floats), floats(root.error), floats(Fields(*root.fields).t))
         exact = replace(self, alpha_test=None if self.alpha_test is None else like(alpha, self.alpha_test))
-        return root, *exact.height(index, Fields(*map(along, root.fields, root.slopes))).data
+        height, slope = exact.height(index, Fields(*map(along, root.fields, root.slopes))).data
+        return root, height, slope
 
 
 def _stationary(curves: Curves) -> tuple[Array, Array, Array, Array]:

@@ -119,7 +119,7 @@ def pose(
         raise InputError("nodes needs quadrature='gauss-hermite'; the adaptive rule chooses its own")
     hermite = whole("nodes", 100 if nodes is None else nodes, 1, MAX_NODES) if quadrature == "gauss-hermite" else None
     digits = None if digits is None else whole("digits", digits, 1, MAX_DIGITS)
-    closed_form = closed_form and loss is Loss.of("squared") and not intercept and not hermite
+    closed_form = closed_form and loss.lines == Loss.of("squared").lines and not intercept and not hermite
     given = given._replace(positive=geometry.positive if given.positive is None else given.positive)
     checked = _checked(given, intercept)
     return Problem(geometry, loss, bool(intercept), hermite, digits, closed_form), given.map(

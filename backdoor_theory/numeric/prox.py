@@ -35,8 +35,9 @@ class Outline:
         self._flatness = -np.log(np.maximum.accumulate(curvature[::-1])[::-1] + 1e-300)
 
     def knee(self, delta: Array) -> Array:
-        """The last u at which δL″(u) = 1, or the centre: the prox holds a margin back on its left, but not on its right."""
-        return np.maximum(np.interp(np.log(delta + 1e-300), self._flatness, self.u), self.centre)
+        """The last u at which δL″(u) = 1, or else the centre. Right of it, the prox hardly moves a margin."""
+        u = np.interp(np.log(delta + 1e-300), self._flatness, self.u)
+        return np.where((u > self.centre) & (u < self.u[-1]), u, self.centre)
 
 
 outline = lru_cache(64)(Outline)
@@ -56,7 +57,8 @@ def prox(loss: Loss, x: Array, delta: Array, tolerance: Array) -> tuple[Array, A
     image = u + shift * table.slope.take(ends)
     floor = np.where(cell > 0, u[0], -np.inf)  # in a slow tail, Newton would overshoot the cell and crawl back
     u = like(x, u[0] + (u[1] - u[0]) * ((target - image[0]) / (image[1] - image[0])))
-    low, high = -np.inf, np.inf  # the kinks on either side of the answer, or twice the kink that it sticks to
+    low: Array = -np.inf  # the kinks on either side of the answer, or twice the kink that it sticks to
+    high: Array = np.inf
     for kink in loss.kinks:
         at, before, after = like(x, list(kink))
         low = np.where(x >= at + delta * before, at, low)

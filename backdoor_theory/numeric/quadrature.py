@@ -28,7 +28,7 @@ Piece = tuple[Callable[..., Nodes], int, list[Array]]  # a maker of nodes, their
 
 @dataclass(frozen=True)
 class Rule:
-    """The default rule, aiming at `digits` with `effort` times the usual nodes; or Gauss–Hermite with `hermite` nodes."""
+    """The default rule, aiming at `digits` with `effort` times the usual nodes, or Gauss–Hermite with so many."""
 
     digits: float
     effort: float = 1
@@ -44,29 +44,36 @@ class Expectations(NamedTuple):
 
 
 def expectations(loss: Loss, rule: Rule, margin: Dual, sigma: Dual, delta: Dual) -> Expectations:
-    shape = value(margin).shape
-    m = value(margin).ravel()
-    s, d = (np.concatenate([value(x)] * shape[0]) for x in (sigma, delta))
-    s = np.maximum(s, abs(m) * (sqrt(epsilon(m)) / 1000))  # any narrower, and the nodes would round to one
-    pieces = [(partial(_hermite, loss), rule.hermite, [m, s, d])] if rule.hermite else _pieces(loss, rule, m, s, d)
-    sums = sum(_sums(*piece) for piece in pieces).reshape(-1, *shape)
-    total, s = sums[0], s.reshape(shape)
-    _, f, f2, b, bf, bf2, z, fz, f2z, bz, bfz, z2, bz2 = sums / total
+    m, d = value(margin), value(delta)
+    eps, least = epsilon(m), tiny(m)
+    s = np.maximum(value(sigma), abs(m) * (sqrt(eps) / 1000))  # any narrower, and the nodes would round to one
+
+    def integrate(m: Array, s: Array, d: Array) -> Array:
+        flat = [m.ravel(), s.ravel(), np.concatenate([d] * len(m))]
+        pieces = [(partial(_hermite, loss), rule.hermite, flat)] if rule.hermite else _pieces(loss, rule, *flat)
+        return np.sum([_sums(*piece) for piece in pieces], axis=0).reshape(-1, *m.shape)
+
+    sums = integrate(m, s, d)
+    _, f, f2, b, bf, bf2, z, fz, f2z, bz, bfz, z2, bz2 = sums / sums[0]
     # Centring on the rule's own moments of z cancels the rounding in z, which is large where σ is small.
     bz, bfz, bz2 = bz - b * z, bfz - bf * z, bz2 - b * z2
-    result = chain(
+    b_slopes = [bz / s, bz2 / s, bfz / s]
+    if rule.hermite:  # Stein's identity gave those, and a fixed rule need not obey it
+        h = sqrt(eps) * (1 + s)
+        b_slopes = [(integrate(*at)[3] - b) / h for at in ((m + h, s, d), (m, s + h, d))]
+        b_slopes.append((integrate(m, s, d + h[0] * (1 + d))[3] - b) / (h[0] * (1 + d)))
+    values = chain(
         np.array([f, b, f2]),
-        (np.array([-b, bz / s, -2 * bf]), margin),
-        (np.array([-bz, bz2 / s, -2 * bfz]), sigma),
-        (np.array([-bf, bfz / s, -2 * bf2]), delta),
+        (np.array([-b, b_slopes[0], -2 * bf]), margin),
+        (np.array([-bz, b_slopes[1], -2 * bfz]), sigma),
+        (np.array([-bf, b_slopes[2], -2 * bf2]), delta),
     )
-    least, eps = tiny(m), epsilon(m)
     size = (f if loss.decreasing else sqrt(f2)) + least
-    jitter = eps * (abs(value(margin)) + outline(loss).width)
+    jitter = eps * (abs(m) + outline(loss).width)
     rounding = 2 * eps + jitter * b / size
-    error = abs(fz - f * z + s * b) / (size + s * b) + abs(f2z - f2 * z + 2 * s * bf) / (f2 + 2 * s * abs(bf) + least)
-    error = np.maximum(error - 16 * rounding, 0) + np.maximum(abs(total - 1) - 16 * jitter / s, 0)
-    return Expectations(result, 0 * error if rule.hermite else error, rounding)
+    stein = abs(fz - f * z + s * b) / (size + s * b) + abs(f2z - f2 * z + 2 * s * bf) / (f2 + 2 * s * abs(bf) + least)
+    error = np.maximum(stein - 16 * rounding, 0) + np.maximum(abs(sums[0] - 1) - 16 * jitter / s, 0)
+    return Expectations(values, 0 * error if rule.hermite else error, rounding)
 
 
 def _sums(make: Callable[..., Nodes], count: int, arguments: list[Array]) -> Array:

@@ -133,7 +133,7 @@ def check(problem: Problem, p: Parameters, error: Array, t: Array | None = None)
         if np.any(g_mumu <= 0):
             raise InputError(
                 "the two classes of the sample differ by no more than its sampling noise: the estimate of μ'Rμ is not "
-                f"positive at {p.name(np.argmax(np.broadcast_to(g_mumu <= 0, p.shape)))}. More rows are needed."
+                f"positive at {p.name(int(np.argmax(np.broadcast_to(g_mumu <= 0, p.shape))))}. More rows are needed."
             )
     if not failed.any():
         return

@@ -17,15 +17,16 @@ BLOCK = 8192  # points at a time, so that the temporaries stay in the processor'
 @np.errstate(all="ignore")
 def find_t(spectrum: Spectrum, inverse_n: Array, lam: Array, tolerance: Any) -> Array:
     """Solve τ(1 + δ) = 1 (eq 12) at each point, or give NaN. The left side is concave in t, so Newton climbs from 0."""
-    t = 0 * lam
+    t, found = 0 * lam, np.zeros(len(lam), bool)
     for _ in range(500):
         r = spectrum.resolvent(lam, dual.variables(t[None], 1)[0])
         excess = (r.tau * (r.trace * inverse_n + 1) - 1).data
         step = -excess[0] / excess[1]
-        t = t + step
-        if not np.any(step > tolerance * t):
+        t = np.where(found, t, t + step)
+        found |= abs(step) <= tolerance * t
+        if np.all(found | ~(t > 0)):
             break
-    return np.where((step <= tolerance * t) & (t < np.inf), t, np.nan)
+    return np.where(found & (t < np.inf), t, np.nan)
 
 
 def blockwise(function: Callable[..., Sequence[Array]], *arrays: Array) -> list[Array]:

@@ -43,15 +43,20 @@ def sweep(system: System, setting: Setting, shape: tuple[int, ...]) -> Root:
     known = np.ravel_multi_index(np.ix_(*axes), shape)
     coarse = sweep(system, setting.take(known.ravel()), known.shape)
 
-    def spread(rows: Array) -> Array:
-        grid = rows.reshape(-1, *known.shape)
-        for axis, (nodes, length) in enumerate(zip(axes, shape, strict=True), start=1):
-            grid = _interpolate(grid, axis, nodes, length)
-        return grid.reshape(len(rows), -1)
+    stencils = [(axis, *_stencil(nodes, shape[axis])) for axis, nodes in enumerate(axes) if len(nodes) < shape[axis]]
 
-    guess = spread(coarse.fields)
+    def spread(row: Array) -> Array:
+        grid = row.reshape(known.shape)
+        for axis, index, weights in stencils:
+            grid = np.moveaxis(np.einsum("...jn,jn->...n", np.moveaxis(grid, axis, -1)[..., index], weights), -1, axis)
+        return grid.ravel()
+
+    guess = np.empty((len(coarse.fields), len(setting.lam)))
+    for row, values in zip(guess, coarse.fields, strict=True):
+        row[:] = spread(values)
     for row in setting:  # neighbours by index are of use only where the parameters run smoothly too
-        guess[0, abs(spread(row[None, known.ravel()])[0] - row) > 0.03 * row] = np.nan
+        if np.ptp(row):
+            guess[0, abs(spread(row[known]) - row) > 0.03 * row] = np.nan
     return find(system, setting, guess)
 
 
@@ -66,19 +71,14 @@ def _coarse(length: int) -> Array:
     return np.unique(np.r_[0 : length - stride // 2 : stride, length - 1])
 
 
-def _interpolate(grid: Array, axis: int, nodes: Array, length: int) -> Array:
-    """Lagrange interpolation from the indices `nodes` to all `length` indices of an axis."""
-    if len(nodes) == length:
-        return grid
+def _stencil(nodes: Array, length: int) -> tuple[Array, Array]:
+    """Lagrange interpolation from the indices `nodes` to all `length` of an axis: which nodes, with which weights."""
+    index = np.arange(len(nodes) - STENCIL + 1) + np.arange(STENCIL)[:, None]
+    barycentric = 1 / np.prod(nodes[index][:, None] - nodes[index] + np.eye(STENCIL)[:, :, None], axis=1)
     at = np.arange(length)
     first = np.clip(np.searchsorted(nodes, at) - STENCIL // 2, 0, len(nodes) - STENCIL)
-    near = nodes[first + np.arange(STENCIL)[:, None]].astype(float)
-    result, trailing = 0, (1,) * (grid.ndim - axis - 1)
-    for j in range(STENCIL):
-        others = np.delete(near, j, axis=0)
-        weight = np.prod((at - others) / (near[j] - others), axis=0)
-        result += grid.take(first + j, axis) * weight.reshape(-1, *trailing)
-    return result
+    weights = barycentric[:, first] / (at - nodes[index[:, first]] + 1e-100)
+    return index[:, first], weights / weights.sum(axis=0)
 
 
 @np.errstate(all="ignore")

@@ -1,0 +1,111 @@
+"""The numeric layer, small and large.
+
+Spectra fall as 1/k, with a random mean and trigger. Unless a row says otherwise, p = 1000, n = 3p, λ = 0.003, φ = 0.1
+and α runs from 0 to 10. Scattered points are random in α and λ, so that no point can start from a neighbour.
+"""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+
+import backdoor_theory as bt
+from benchmarks.timing import best_of, duration
+
+USUAL = {"n": 3000, "lam": 0.003, "phi": 0.1}
+MILLION = """
+import resource, time, numpy as np, backdoor_theory as bt
+start = time.perf_counter()
+s = bt.solve(bt.Geometry.cifar10(), "{}", n=9600, lam=np.geomspace(1e-4, 1, {})[:, None], phi=0.05, alpha=np.linspace(0, 3, {}))
+s.clean_accuracy, s.attack_success()
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+
+def geometry(p):
+    mean, trigger = np.random.default_rng(0).normal(size=(2, p))
+    return bt.Geometry.from_spectrum(30 / np.arange(1, p + 1), mean / p**0.5, trigger)
+
+
+def by_hand(kappa, lam, phi, alpha):
+    """The fields of the squared loss on isotropic data, as one would write them in numpy."""
+    tau = (1 - lam - kappa + np.sqrt((1 - lam - kappa) ** 2 + 4 * lam)) / 2
+    x = tau / (lam + tau)
+    y, q, rho = x * phi * alpha**2, 1 + 2 * (1 - phi) * x, kappa * x * x
+    d = 1 + x + (1 + (1 - phi) * x) * y
+    h_mu, h_v = x * (1 - 2 * phi + (1 - phi) * y) / d, x * phi * q * alpha / d
+    miss1, miss2 = 1 - h_mu, q / d
+    signal, misfit = h_mu**2 + h_v**2, (1 - phi) * miss1**2 + phi * miss2**2
+    sigma2 = (signal + rho * misfit) / (1 - rho)
+    return h_mu, h_v, sigma2, tau**2 * (misfit + sigma2), (1 - phi) * tau * miss1, phi * tau * miss2
+
+
+def losses():
+    g, rng = geometry(1000), np.random.default_rng(1)
+    sizes = {
+        "one point": {"alpha": 2},
+        "with an intercept": {"alpha": 2, "intercept": True},
+        "200 α": {"alpha": np.linspace(0, 10, 200)},
+        "10,000 α": {"alpha": np.linspace(0, 10, 10_000)},
+        "10,000 scattered": {"alpha": rng.uniform(0, 10, 10_000), "lam": 10 ** rng.uniform(-4, 0, 10_000)},
+    }
+    for loss in bt.Loss.names:
+        times = {name: best_of(partial(bt.solve, g, loss, **USUAL | change), 3) for name, change in sizes.items()}
+        yield {"loss": loss} | {name: duration(seconds) for name, seconds in times.items()}
+
+
+def dimensions():
+    for p in (10, 100, 1000, 10_000):
+        rng, setting = np.random.default_rng(2), USUAL | {"n": 2000, "alpha": 2}
+        y = np.arange(2000) % 2
+        x = rng.normal(size=(2000, p)) + y[:, None] * 4 / p**0.5
+        works = {
+            "`from_spectrum` and a solve": lambda p=p, setting=setting: bt.solve(geometry(p), **setting),
+            "`from_data` on 2,000 rows and a solve": lambda x=x, y=y, setting=setting: bt.solve(
+                bt.Geometry.from_data(x, y, np.ones(x.shape[1])), **setting
+            ),
+        }
+        yield {"p": f"{p:,}"} | {name: duration(best_of(work, 2)) for name, work in works.items()}
+
+
+def peaks():
+    g = geometry(1000)
+    for loss in ("squared", "logistic", "hinge"):
+        for name, lam in [("one setting", 0.003), ("100 λ", np.geomspace(1e-4, 1, 100))]:
+            work = partial(bt.peak, g, "attack_success", loss=loss, **USUAL | {"lam": lam})
+            seconds, one = (
+                best_of(work),
+                best_of(partial(bt.solve, g, loss, alpha=work().alpha, **USUAL | {"lam": lam})),
+            )
+            yield {
+                "peak of attack success": f"{loss}, {name}",
+                "time": duration(seconds),
+                "in solves": f"{seconds / one:.1f}",
+            }
+
+
+def millions():
+    for loss, lams in [("logistic", 1000), ("logistic", 1), ("squared", 10**6)]:
+        code = MILLION.format(loss, lams, 10**6 // lams)
+        seconds, kib = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.split()
+        work = f"{loss}, {lams:,} λ × {10**6 // lams:,} α"
+        yield {"CIFAR-10": work, "time": duration(float(seconds)), "peak memory": f"{int(kib) / 1024:.0f} MiB"}
+
+
+def closed_forms():
+    alpha = np.linspace(0, 10, 10**6)
+    ours = partial(bt.solve, bt.Geometry.isotropic(1000), "squared", alpha=alpha, **USUAL)
+    theirs = partial(by_hand, 1000 / USUAL["n"], USUAL["lam"], USUAL["phi"], alpha)
+    s = ours()
+    np.testing.assert_allclose([s.h_mu, s.h_v, s.sigma2, s.gamma, s.eta1, s.eta2], theirs(), 1e-12)
+    mine, plain = best_of(ours, 9), best_of(theirs, 9)
+    return [{"`solve`": duration(mine), "hand-written numpy": duration(plain), "ratio of times": f"{mine / plain:.2f}"}]
+
+
+def run():
+    yield "Every loss:", list(losses())
+    yield "The logistic loss as p grows:", list(dimensions())
+    yield "Peaks:", list(peaks())
+    yield "A million points, with both rates, in a process of their own:", list(millions())
+    yield "The squared loss at a million α on isotropic data:", closed_forms()

@@ -1,0 +1,143 @@
+"""The constructors of `Geometry`, and the correction for sampling noise."""
+
+import math
+import pickle
+import re
+
+import numpy as np
+import pytest
+from scipy.stats import ortho_group
+
+import backdoor_theory as bt
+
+USUAL = {"n": 150, "lam": 0.05, "phi": 0.1, "alpha": 2}
+
+
+def overlaps(geometry, **change):
+    s = bt.solve(geometry, **USUAL | change)
+    return np.array([s.h_mu, s.h_v, s.sigma2])
+
+
+def sample(rng, rows, spectrum, mean, positive=0.5):
+    y = np.arange(rows) < positive * rows
+    return np.outer(2 * y - 1, mean) + rng.normal(size=(rows, len(mean))) * np.sqrt(spectrum), y
+
+
+def test_the_constructors_agree():
+    turn = ortho_group.rvs(40, random_state=0)
+    moments = bt.Geometry.from_moments(1.5 * turn[0], np.eye(40), 7 * turn[1])
+    blocks = bt.Geometry.from_spectrum([1, 1, 1], [1.5, 0, 0], [0, -3, 0], [1, 1, 38])
+    expected = overlaps(bt.Geometry.isotropic(40, mean_norm=1.5))
+    assert overlaps(moments) == pytest.approx(expected, rel=1e-12)
+    assert overlaps(blocks) == pytest.approx(expected, rel=1e-12)
+    assert overlaps(pickle.loads(pickle.dumps(moments))) == pytest.approx(expected, rel=1e-12)
+    assert [1.5 * turn[0], turn[1]] @ bt.solve(moments, **USUAL).theta_mean() == pytest.approx(expected[:2])
+
+
+def test_a_long_spectrum_keeps_its_sums_when_it_is_compressed():
+    rng = np.random.default_rng(0)
+    s = np.r_[np.zeros(10), 10 ** rng.uniform(-7, 2, 5000)]
+    geometry = bt.Geometry.from_spectrum(s, *rng.normal(size=(2, len(s))))
+    lam = np.geomspace(1e-9, 1e4, 50)
+    r, inverse = geometry.spectrum.resolvent(lam, np.ones(50)), 1 / (lam + s[:, None])
+    np.testing.assert_allclose(r.g_mumu, geometry.mean**2 @ inverse, 1e-14)
+    np.testing.assert_allclose(r.a_vv, geometry.trigger**2 * s @ inverse**2, 1e-14)
+    np.testing.assert_allclose(r.trace2, s**2 @ inverse**2, 1e-14)
+
+
+@pytest.mark.parametrize(("rows", "p"), [(60, 10), (10, 20), (30, 29)])
+def test_plain_moments_of_a_sample_even_if_singular(rows, p):
+    rng = np.random.default_rng(1)
+    x, y = sample(rng, rows, np.linspace(0.1, 2, p), rng.normal(size=p), 0.4)
+    x, v, w = x + 100, rng.normal(size=p), rng.normal(size=p)
+    plus, minus = x[y].mean(axis=0), x[~y].mean(axis=0)
+    residuals = x - np.where(y[:, None], plus, minus)
+    moments = bt.Geometry.from_moments((plus - minus) / 2, residuals.T @ residuals / (rows - 2), v)
+    data = bt.Geometry.from_data(x, np.where(y, "target", "other"), v, correct=False)
+    assert overlaps(data) == pytest.approx(overlaps(moments), rel=1e-10)
+    assert overlaps(data.with_trigger(w)) == pytest.approx(overlaps(moments.with_trigger(w)), rel=1e-10)
+    assert bt.solve(data, **USUAL).theta_mean() == pytest.approx(bt.solve(moments, **USUAL).theta_mean(), rel=1e-8)
+    assert data.centre == pytest.approx((plus + minus) / 2)
+    assert (data.positive, data.p, data.multiplicities.sum()) == (0.4, p, p)
+    assert bt.solve(data, **USUAL).positive == 0.4
+
+
+@pytest.mark.parametrize(("p", "lam"), [(200, 0.01), (600, 0.05), (600, 1e-7)])
+def test_the_correction_recovers_the_true_prediction(p, lam):
+    rng, rows = np.random.default_rng(2), 300
+    spectrum, mean, v = np.geomspace(0.05, 3, p), np.full(p, 1.5 / p**0.5), np.eye(p)[3]
+
+    def accuracy(geometry):
+        return bt.solve(geometry, n=rows, lam=lam, phi=0.1, alpha=2).clean_accuracy
+
+    truth = accuracy(bt.Geometry.from_spectrum(spectrum, mean, v))
+    samples = [sample(rng, rows, spectrum, mean) for _ in range(10)]
+    corrected, plain = ([accuracy(bt.Geometry.from_data(*s, v, correct=c)) for s in samples] for c in (True, False))
+    assert abs(np.mean(corrected) - truth) < 4 * np.std(corrected, ddof=1) / 10**0.5
+    assert np.mean(plain) - truth > 5 * abs(np.mean(corrected) - truth)
+
+
+def test_the_second_order_sums_of_a_sample_are_the_slopes_of_the_first():
+    x, y = sample(np.random.default_rng(3), 40, np.linspace(0.1, 2, 90), np.full(90, 0.3))
+    spectrum = bt.Geometry.from_data(x, y, np.arange(90)).spectrum
+    for t in (1e-3, 0.1, 30):
+        r = np.array(spectrum.resolvent(np.full(3, 0.1), t * np.array([1 - 1e-5, 1, 1 + 1e-5])))
+        np.testing.assert_allclose(r[5:, 1], -(r[1:5, 2] - r[1:5, 0]) / (r[0, 2] - r[0, 0]), 1e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_a_wide_sample_names_the_largest_n(loss):
+    x, y = sample(np.random.default_rng(4), 60, np.ones(150), np.full(150, 0.3))
+    geometry, setting = bt.Geometry.from_data(x, y, np.eye(150)[0]), {"loss": loss, "lam": 0.1, "phi": 0.1, "alpha": 1}
+    with pytest.raises(bt.InputError, match="n is too large") as caught:
+        bt.solve(geometry, n=math.inf, **setting)
+    largest = int(re.search(r"up to n = (\d+)", str(caught.value))[1])
+    assert bt.solve(geometry, n=largest, **setting).h_v > 0
+    with pytest.raises(bt.InputError, match=f"up to n = {largest}"):
+        bt.solve(geometry, n=largest + 1, **setting)
+
+
+def test_classes_within_their_noise_are_reported():
+    x, y = sample(np.random.default_rng(5), 100, np.ones(30), np.zeros(30))
+    x[y] -= 0.9 * (x[y].mean(axis=0) - x[~y].mean(axis=0))
+    with pytest.raises(bt.InputError, match="sampling noise"):
+        bt.solve(bt.Geometry.from_data(x, y, np.ones(30)), **USUAL)
+
+
+def test_a_feature_in_huge_units_does_not_round_the_others_away():
+    rng = np.random.default_rng(6)
+    x, y = sample(rng, 200, np.ones(6), np.full(6, 0.5))
+    x = np.c_[x @ rng.normal(size=(6, 6)), np.full(200, 0.1)]
+    large, huge = (
+        overlaps(bt.Geometry.from_data(x * [1, 1, unit, 1, 1, 1, 1], y, np.eye(7)[6])) for unit in (1e4, 1e10)
+    )
+    assert huge == pytest.approx(large, rel=1e-5)
+
+
+X, Y = sample(np.random.default_rng(7), 10, np.ones(2), np.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("constructor", "arguments", "message"),
+    [
+        ("isotropic", [1], "p must be"),
+        ("isotropic", [5, math.nan], "mean_norm"),
+        ("from_spectrum", [[1, -1], [1, 0], [0, 1]], "eigenvalues must be at least 0"),
+        ("from_spectrum", [[1, 1], [1, 0, 0], [0, 1]], "mean must have 2 entries"),
+        ("from_spectrum", [[1, 1], [1, 0], [0, 0]], "trigger must not be zero"),
+        ("from_spectrum", [[1, 1], [1, 0], [0, 1], [1, 0]], "multiplicities"),
+        ("from_spectrum", [[], [], []], "eigenvalues must not be empty"),
+        ("from_moments", [[1, 0], [[1, 2], [2, 1]], [0, 1]], "covariance must be positive semidefinite"),
+        ("from_moments", [[1, 0], [[1, 0.5], [0, 1]], [0, 1]], "covariance must be symmetric"),
+        ("from_moments", [[1, 0], np.ones((2, 3)), [0, 1]], "covariance must be a square"),
+        ("from_moments", [[1, math.nan], np.eye(2), [0, 1]], "mean must be finite; got nan at index 1"),
+        ("from_data", [X, np.ones(10), [0, 1]], "y must hold exactly two classes; got 1"),
+        ("from_data", [X, Y[1:], [0, 1]], "y must hold one label for each"),
+        ("from_data", [X, np.where(Y, 1, math.nan), [0, 1]], "y must have no missing"),
+        ("from_data", [X[:, 0], Y, [1]], "x must be a matrix"),
+        ("from_data", [np.where(X[3, 1] == X, math.inf, X), Y, [0, 1]], "x must be finite; got inf at index 3, 1"),
+    ],
+)
+def test_bad_arguments_are_named(constructor, arguments, message):
+    with pytest.raises(bt.InputError, match=message):
+        getattr(bt.Geometry, constructor)(*arguments)

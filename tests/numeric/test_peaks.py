@@ -1,0 +1,118 @@
+"""Derivatives and peaks."""
+
+import math
+from fractions import Fraction
+
+import mpmath
+import numpy as np
+import pytest
+
+import backdoor_theory as bt
+
+SKEW = bt.Geometry.from_spectrum([3, 0.5, 0.02], [1, 0.6, 0.1], [1, -2, 2], [20, 100, 80])
+USUAL = {"n": Fraction(300), "lam": Fraction(1, 20), "phi": Fraction(1, 10), "alpha": Fraction(5, 2)}
+T1 = bt.Geometry.isotropic(2), {"n": math.inf, "lam": 1, "phi": "1/4"}
+NAMES = ["tau", "gamma", "delta", "eta1", "eta2", "h_mu", "h_v", "sigma2", "intercept", "clean_accuracy"]
+
+
+def quantities(s):
+    return np.array([*(getattr(s, name) for name in NAMES), s.attack_success(2), *s.sigma2_terms])
+
+
+def derivatives(s, wrt):
+    slopes = [s.derivative(name, wrt, alpha_test=2) for name in [*NAMES, "attack_success"]]
+    return np.array([*slopes, *s.derivative("sigma2_terms", wrt)])
+
+
+@pytest.mark.parametrize("wrt", USUAL)
+@pytest.mark.parametrize(("loss", "intercept"), [("logistic", True), ("squared", False), ("hinge", False)])
+def test_derivatives_equal_differences_at_high_precision(loss, intercept, wrt):
+    step, setting = Fraction(1, 10**20), USUAL | {"intercept": intercept}
+    sides = bt.solve(SKEW, loss, digits=50, **setting | {wrt: [USUAL[wrt] - step, USUAL[wrt] + step]})
+    with mpmath.workdps(60):
+        expected = np.diff(quantities(sides))[:, 0] * 10**20 / 2
+        assert np.all(abs(derivatives(bt.solve(SKEW, loss, digits=30, **setting), wrt) - expected) < 1e-29)
+    assert derivatives(bt.solve(SKEW, loss, **setting), wrt) == pytest.approx(
+        expected.astype(float), rel=1e-10, abs=1e-14
+    )
+
+
+@pytest.mark.parametrize(
+    ("geometry", "change", "wrt"),
+    [
+        (SKEW, {"phi": 0}, "phi"),
+        (SKEW, {"alpha": 0}, "alpha"),
+        (SKEW, {"alpha": math.inf}, "phi"),
+        (bt.Geometry.cifar10(), {}, "lam"),
+    ],
+)
+def test_derivatives_at_the_edges(geometry, change, wrt):
+    setting = USUAL | change
+    sides = bt.solve(geometry, **setting | {wrt: setting[wrt] + np.array([0, 1e-6, 2e-6])})
+    expected = sides.h_mu @ [-3, 4, -1] / 2e-6
+    assert bt.solve(geometry, **setting).derivative("h_mu", wrt) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("closed_form", [True, False])
+@pytest.mark.parametrize(("of", "square"), [("h_v", (96, 11)), ("attack_success", (16, 3))])
+def test_known_peaks_of_the_squared_loss(closed_form, of, square):
+    setting = T1[1] | {"of": of, "loss": "squared", "closed_form": closed_form}
+    assert bt.peak(T1[0], **setting).alpha == pytest.approx(math.sqrt(square[0] / square[1]), rel=1e-13)
+    with mpmath.workdps(70):
+        assert abs(bt.peak(T1[0], digits=60, **setting).alpha ** 2 * square[1] / square[0] - 1) < 1e-60
+
+
+@pytest.mark.parametrize("loss", bt.Loss.names)
+@pytest.mark.parametrize("intercept", [False, True])
+def test_no_strength_beats_the_peak(loss, intercept):
+    grid = {"loss": loss, "n": [[100], [2000]], "lam": [0.003, 0.3], "phi": 0.1, "intercept": intercept}
+    scan = bt.solve(SKEW, alpha=np.geomspace(0.01, 1000, 60)[:, None, None], **grid)
+    by_h_v, by_attack = bt.peak(SKEW, "h_v", **grid), bt.peak(SKEW, "attack_success", alpha_test=1, **grid)
+    assert by_h_v.shape == by_h_v.interior.shape == (2, 2)
+    assert np.all(by_h_v.interior & by_attack.interior)
+    assert np.all(by_h_v.h_v >= scan.h_v)
+    assert np.all(by_attack.attack_success(1) >= scan.attack_success(1))
+    assert np.all(abs(by_h_v.derivative("h_v", "alpha") * by_h_v.alpha) < 1e-12 * by_h_v.h_v)
+    assert np.all(abs(by_attack.alpha / by_h_v.alpha - 1) > 1e-3)
+
+
+def test_a_peak_has_all_its_digits():
+    setting = {"of": "attack_success", "n": 300, "lam": "0.05", "phi": "0.1", "alpha_test": "0.7", "intercept": True}
+    low, high = (bt.peak(SKEW, digits=digits, **setting) for digits in (40, 60))
+    with mpmath.workdps(70):
+        assert abs(low.alpha / high.alpha - 1) < 1e-40
+        assert abs(high.derivative("attack_success", "alpha", alpha_test="0.7")) < 1e-60
+    assert bt.peak(SKEW, **setting).alpha == pytest.approx(float(high.alpha), rel=1e-13)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize("digits", [None, 20])
+def test_where_there_is_no_interior_peak(loss, digits):
+    setting = {"loss": loss, "n": 100, "lam": 0.1, "digits": digits}
+    s = bt.peak(SKEW, phi=[0, 0.1, 0.1], max_alpha=[math.inf, 0.25, 100], **setting)
+    assert s.interior.tolist() == [False, False, True]
+    assert s.alpha[:2].tolist() == [0, 0.25]
+    assert "no interior peak at 2 of 3" in repr(s)
+    # With no trigger at test time, the poison does most harm as plain label noise.
+    untriggered = bt.peak(bt.Geometry.isotropic(200), "attack_success", alpha_test=0, phi=0.1, **setting)
+    assert (untriggered.alpha, untriggered.interior) == (0, False)
+
+
+def test_a_narrow_summit_before_a_plateau():
+    """Near αv = 2μ the poisoned samples look like clean ones of class +1."""
+    geometry = bt.Geometry.from_spectrum([1, 1e-3], [0.05, 0.7], [0.1, 1])
+    setting = {"loss": "squared-hinge", "n": 1e4, "lam": 5e-4, "phi": 0.07}
+    assert (
+        bt.peak(geometry, **setting).h_v >= bt.solve(geometry, alpha=np.geomspace(0.1, 100, 300), **setting).h_v.max()
+    )
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(bt.InputError, match="of must be"):
+        bt.peak(T1[0], "accuracy", **T1[1])
+    with pytest.raises(bt.InputError, match="max_alpha"):
+        bt.peak(T1[0], max_alpha=0, **T1[1])
+    with pytest.raises(bt.InputError, match="alpha_test"):
+        bt.peak(T1[0], "attack_success", alpha_test=math.nan, **T1[1])
+    with pytest.raises(bt.InputError, match="wrt must be"):
+        bt.solve(SKEW, **USUAL).derivative("h_v", "kappa")
