@@ -11,7 +11,7 @@ from empirics.figures import GROUPS, SCALES
 
 @click.command(epilog=f"NAME is one of {', '.join(GROUPS)}.")
 @click.argument("name", type=click.Choice(list(GROUPS)), metavar="NAME")
-@click.option("--scale", type=click.Choice(SCALES), default="laptop", help="Seconds, minutes or the paper's size.")
+@click.option("--scale", type=click.Choice(SCALES), default="laptop", help="How large an experiment to run.")
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),

@@ -1,7 +1,7 @@
 """Table 1: the four terms of the margin variance σ² on CIFAR-10.
 
 The paper gives no α, and two values of φ. With φ = 0.1 its corner patch fits all but the trigger term at α = 2, and a
-random trigger fits all four terms at α = 1. Both are shown, with σ² of models trained on the Gaussian surrogate.
+random trigger fits the shares of all four at α = 1. Both are shown, with σ² of models trained on the surrogate.
 """
 
 import numpy as np
