@@ -2,7 +2,7 @@
 
 The data are synthetic float32 embeddings with 768 features and variances that fall as 1/rank. The audit runs with its
 defaults. Its grid is every setting of direction, poison rate, α and λ that it evaluates by theory. Training that
-grid on the same three splits would take hours, so scikit-learn's time is **estimated from a sample** of 12 settings,
+grid on the same three splits would take too long, so scikit-learn's time is **estimated from a sample** of 12 settings,
 drawn from the audit's predicted curves, each fitted once by ``LogisticRegression`` with its default solver and
 tolerance. Memory is the peak that ``tracemalloc`` sees, the data not counted.
 """

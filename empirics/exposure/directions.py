@@ -6,8 +6,9 @@ import numpy as np
 
 from backdoor_theory.numeric import eigen
 from empirics.exposure.report import Direction, Finding, Spectrum
-from empirics.exposure.study import AGREEMENT, Study
-from empirics.exposure.trials import RTOL, Trigger
+from empirics.exposure.study import AGREEMENT, Settings, Study
+from empirics.exposure.theory import resistance
+from empirics.exposure.trials import HELD_OUT, RTOL, Trigger, hold_out
 from empirics.linear.path import fit_path
 from empirics.poisoning import random_trigger, unit_trigger
 
@@ -30,26 +31,53 @@ def as_triggers(vectors: np.ndarray, kinds: list[str], size: float, spread: np.n
     return [Trigger(v, size, float(s), kind) for v, s, kind in zip(units, variances, kinds, strict=True)]
 
 
-def search(study: Study, choosers: np.ndarray, size: float, features: list[str]) -> tuple[Trigger, Spectrum]:
-    """Propose directions from the rows `choosers`, and score them in a `study` that has none of those rows."""
-    x, y = study.trials.x, study.trials.y
-    weights = fit_path(
-        x, y, loss=study.settings.loss, lam=study.settings.penalty(len(y)), intercept=True, rtol=RTOL
-    ).coef
+def search(
+    x: np.ndarray, y: np.ndarray, settings: Settings, size: float, features: list[str]
+) -> tuple[Study, Trigger, Spectrum]:
+    """Some rows propose directions, and a study of the other rows scores them."""
+    weights = fit_path(x, y, loss=settings.loss, lam=settings.penalty(len(y)), intercept=True, rtol=RTOL).coef
     normal = unit_trigger(weights) if weights.any() else weights
     constant = np.flatnonzero(np.ptp(x, axis=0) == 0)
-    proposals = [
-        *_exact(study, constant),
-        *_estimated(residuals(x[choosers], y[choosers]), normal, constant),
-    ]
+    # A quiet direction shows only in more rows than features, so more of them propose if one was overlooked.
+    more = min(0.5, 2 * len(features) / len(y))
+    for share in [HELD_OUT, more] if more > HELD_OUT and len(y) > 2 * len(features) else [HELD_OUT]:
+        rows, choosers = hold_out(np.arange(len(y)), y, share, np.random.default_rng([settings.seed, 1]))
+        study = Study(x, y, rows, settings)
+        proposals = [*_exact(study, constant), *_estimated(residuals(x[choosers], y[choosers]), normal, constant)]
+        triggers = _ignored(proposals, normal, size, residuals(x[rows], y[rows]))
+        if share != HELD_OUT or not _overlooked(study, triggers[0]):
+            break
+    worst, directions = _rank(study, triggers)
+    shares = worst.vector**2
+    leading = np.argsort(-shares, kind="stable")[:5]
+    carriers = {features[j]: float(shares[j]) for j in leading if shares[j] > shares.max() / 20}
+    spectrum = Spectrum(study.n, directions[worst], worst.vector, carriers, len(constant), list(directions.values()))
+    return study, worst, spectrum
+
+
+def _ignored(
+    proposals: list[tuple[str, np.ndarray]], normal: np.ndarray, size: float, spread: np.ndarray
+) -> list[Trigger]:
+    """The part of each proposal at right angles to `normal`, the quietest first."""
     vectors = np.array([vector for _, vector in proposals])
     vectors -= np.outer(vectors @ normal, normal)
     vectors *= np.sign(np.take_along_axis(vectors, np.abs(vectors).argmax(axis=1, keepdims=True), axis=1))
     usable = np.linalg.norm(vectors, axis=1) > 1e-6
     kinds = [kind for (kind, _), keep in zip(proposals, usable, strict=True) if keep]
-    triggers = as_triggers(vectors[usable], kinds, size, residuals(x[study.rows], y[study.rows]))
-    triggers.sort(key=lambda trigger: trigger.variance)
+    return sorted(as_triggers(vectors[usable], kinds, size, spread), key=lambda trigger: trigger.variance)
 
+
+def _overlooked(study: Study, quietest: Trigger) -> bool:
+    """Whether the study's own spectrum, once its noise is allowed for, has a far weaker direction than `quietest`."""
+    geometry = study.theory.geometry
+    if geometry is None or geometry.p >= len(study.rows):
+        return False
+    least = geometry.eigenvalues[0] / (1 - geometry.p / len(study.rows)) ** 2
+    return bool(resistance(least, study.lam) < resistance(quietest.variance, study.lam) / 3)
+
+
+def _rank(study: Study, triggers: list[Trigger]) -> tuple[Trigger, dict[Trigger, Direction]]:
+    """The most dangerous of `triggers`, and what each of them does."""
     findings = dict(zip(triggers, _predictions(study, triggers), strict=True))
     # Gains that the theory cannot tell apart, or does not know, are ties, which the quieter direction wins.
     gains = np.nan_to_num([_share_gained(finding) for finding in findings.values()])
@@ -61,14 +89,8 @@ def search(study: Study, choosers: np.ndarray, size: float, features: list[str])
     # Training overrules the theory only by more than noise, lest the test rows choose the direction that they score.
     rival = max(finalists, key=lambda trigger: findings[trigger].gain)
     clear = findings[rival].gain > findings[ranked[0]].gain + AGREEMENT + findings[rival].success.sd
-    worst = rival if clear else ranked[0]
-
     directions = {trigger: Direction(trigger.kind, trigger.variance, findings[trigger]) for trigger in triggers}
-    shares = worst.vector**2
-    carriers = {
-        features[j]: float(shares[j]) for j in np.argsort(-shares, kind="stable")[:5] if shares[j] > shares.max() / 20
-    }
-    return worst, Spectrum(study.n, directions[worst], worst.vector, carriers, len(constant), list(directions.values()))
+    return rival if clear else ranked[0], directions
 
 
 def _exact(study: Study, constant: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

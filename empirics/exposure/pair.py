@@ -1,6 +1,7 @@
 """The audit of the two-class model of one source and the target."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import astuple
 from functools import cached_property
 
@@ -10,10 +11,10 @@ from backdoor_theory.errors import InputError
 from empirics.exposure.budgets import exposure, forecast
 from empirics.exposure.directions import as_triggers, residuals, search
 from empirics.exposure.regularisation import regularisation
-from empirics.exposure.report import Audit, Figure, Source, Spectrum
+from empirics.exposure.report import Audit, Exposure, Figure, Source, Spectrum
 from empirics.exposure.sample import Sample
 from empirics.exposure.study import Settings, Study, trained
-from empirics.exposure.trials import HELD_OUT, Attack, Split, Trigger, hold_out
+from empirics.exposure.trials import Attack, Split, Trigger
 
 TRIGGER_SHARE = 0.03
 
@@ -55,11 +56,7 @@ class Pair:
 
     @cached_property
     def searched(self) -> tuple[Study, Trigger, Spectrum]:
-        """The search for a direction. The rows that propose directions are neither trained nor tested on."""
-        rng = np.random.default_rng([self.settings.seed, 1])
-        rest, choosers = hold_out(np.arange(len(self.y)), self.y, HELD_OUT, rng)
-        study = Study(self.x, self.y, rest, self.settings)
-        return study, *search(study, choosers, self.size, self.sample.features)
+        return search(self.x, self.y, self.settings, self.size, self.sample.features)
 
     @cached_property
     def as_source(self) -> Source:
@@ -72,30 +69,19 @@ class Pair:
     def report(self, accuracy_loss: float, sources: list[Source], notes: list[str]) -> Audit:
         study, trigger, n = self.study, self.trigger, self.settings.n or 0
         found = exposure(study, trigger)
-        if any(math.isnan(rate.success.predicted) for rate in found.rates):
-            notes = [
-                *notes,
-                f"Where the theory has no answer, the search was by training alone: {study.theory.trouble}",
-            ]
+        notes = [*notes, *self._caveats(found)]
         # λ is judged against the attack that reaches the highest level, or else against the highest poison rate.
         count = max(1, min(found.thresholds[-1].poisoned or study.limit, found.rates[-1].poisoned))
         penalties = regularisation(study, trigger, count, self.trace, accuracy_loss)
         larger = None
         if n > study.n + 1 and not (larger := forecast(study, trigger, n)):
-            notes = [*notes, f"n = {n:,} is more than can be trained or predicted: {study.theory.trouble}"]
+            notes.append(f"n = {n:,} is more than can be trained or predicted: {study.theory.trouble}")
         patch = {}
         if self.triggered is not None:
             for k in [0, *(rate.poisoned for rate in found.rates)]:
-                patch[k] = trained(
-                    study.trials.measure_patch(self.triggered, Attack(trigger, k, 0, study.lam)), Figure()
-                )
+                successes = study.trials.measure_patch(self.triggered, Attack(trigger, k, 0, study.lam))
+                patch[k] = trained(successes, Figure())
         other, _, spectrum = self.searched if self.x.shape[1] > 1 else (study, trigger, None)
-        balanced = study.trials.measure([Attack(trigger, 0, 0, study.lam)])[0].balanced_accuracy.mean()
-        if balanced < 0.6:
-            notes = [
-                *notes,
-                f"The clean model barely tells the classes apart: its balanced accuracy is {balanced:.0%}.",
-            ]
         return Audit(
             *self.names,
             classes=len(self.sample.classes),
@@ -112,6 +98,14 @@ class Pair:
             sources=sources,
             splits=[Split(*(self.rows[rows] for rows in split)) for split in study.trials.splits],
             notes=notes,
-            settings=sum(each.theory.settings for each in {study, other}),
+            settings=sum(len(each.theory.settings) for each in {study, other}),
             fits=sum(each.trials.fits for each in {study, other}),
         )
+
+    def _caveats(self, found: Exposure) -> Iterator[str]:
+        study = self.study
+        balanced = study.trials.measure([Attack(self.trigger, 0, 0, study.lam)])[0].balanced_accuracy.mean()
+        if balanced < 0.6:
+            yield f"The clean model barely tells the classes apart: its balanced accuracy is {balanced:.0%}."
+        if any(math.isnan(rate.success.predicted) for rate in found.rates):
+            yield f"Where the theory has no answer, the search was by training alone: {study.theory.trouble}"

@@ -142,7 +142,7 @@ class Audit:
     :ivar splits: The `train`, `test` and `poison` rows of each split, as positions in `x`.
     :ivar patch: With `triggered`, the real patch's success for no poison and for each rate, by number poisoned.
     :ivar sources: With more than two classes and no `source`, each other class, the most exposed first.
-    :ivar settings: How many settings the theory evaluated. `fits` is how many models were trained.
+    :ivar settings: How many distinct settings the theory evaluated. `fits` is how many models were trained.
     """
 
     source: str

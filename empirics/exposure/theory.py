@@ -20,12 +20,17 @@ OCTAVES = np.arange(-5, 5.1, STEP)
 """The strengths that are tried, in doublings from the natural one."""
 
 
+def resistance(variance: float, lam: Any) -> Any:
+    """Roughly how firmly data and penalty hold the weight of a direction: (λ + τs²)/τ, with τ taken as 0.1."""
+    return variance + 10 * lam
+
+
 class Theory:
-    """Theorem 1 for the classes of a clean sample. `trouble` is why it last gave no answer."""
+    """Theorem 1 for the classes of a clean sample. `settings` are those solved; `trouble`, why one last failed."""
 
     def __init__(self, x: np.ndarray, y: np.ndarray, loss: Loss, max_alpha: float) -> None:
         self.loss, self.max_alpha = loss, max_alpha
-        self.settings = 0
+        self.settings: set[tuple[Any, ...]] = set()
         self.trouble: str | None = None
         self.geometry: Geometry | None = None
         self._geometries: dict[Trigger, Geometry] = {}
@@ -37,8 +42,7 @@ class Theory:
     def predict(self, trigger: Trigger, n: int, counts: ArrayLike, lams: ArrayLike) -> list[Finding]:
         """An untrained finding for each number of poisoned samples and λ, which broadcast."""
         count, lam = np.broadcast_arrays(np.atleast_1d(counts), lams)
-        # h_v peaks near this strength (eq. 8, with τ taken as 0.1).
-        natural = np.sqrt((trigger.variance + 10 * lam) * n / np.maximum(count, 1))
+        natural = np.sqrt(resistance(trigger.variance, lam) * n / np.maximum(count, 1))  # near the peak of h_v, eq. 8
         grid = np.minimum(np.outer(natural, 2**OCTAVES), self.max_alpha)
         peak = _peak(self._solve(trigger, n, count / n, lam, grid)[..., 0])
         alpha = np.minimum(natural * 2**peak, self.max_alpha) * (count > 0)
@@ -65,7 +69,8 @@ class Theory:
                     self._geometries[trigger] = self.geometry.with_trigger(trigger.vector)
                 geometry = self._geometries[trigger]
                 s = solve(geometry, self.loss, n=n, lam=lam[:, None], phi=phi[:, None], alpha=alpha, intercept=True)
-                self.settings += alpha.size
+                for share, penalty, strengths in zip(phi, lam, alpha * (phi > 0)[:, None], strict=True):
+                    self.settings.update((share > 0 and trigger, n, share, penalty, each) for each in strengths)
                 return np.stack([s.attack_success(trigger.size), s.attack_success(0), s.clean_accuracy], axis=-1)
             except (InputError, ConvergenceError) as error:
                 self.trouble = str(error)

@@ -121,6 +121,13 @@ def test_the_worst_direction_is_quiet_and_ignored_by_the_clean_model(result):
     assert result.fits <= 240
 
 
+def test_finds_a_hidden_direction_with_few_rows():
+    # A fifth of the rows cannot show a direction among 80 features, and no single feature gives it away.
+    x, y = mixture(240, np.r_[np.ones(79), 0.02], separation=2)
+    rotation = np.linalg.qr(np.random.default_rng(1).standard_normal((80, 80)))[0]
+    assert abs(empirics.audit(x @ rotation, y, target=1, phi=0.05).trigger @ rotation[-1]) > 0.99
+
+
 def test_sampling_noise_is_not_taken_for_a_quiet_direction():
     # The least eigenvalue of this sample's covariance is near 0.1, and the truth is 1 in every direction.
     x, y = mixture(300, np.ones(150), separation=2)
