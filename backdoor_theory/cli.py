@@ -1,5 +1,7 @@
 """The ``backdoor-theory`` console script. Each command lives in its own package and loads only when it runs."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -21,6 +23,11 @@ class BadInput(click.ClickException):
 
 
 class LazyGroup(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # a redirected stream may default to one without Greek letters
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
