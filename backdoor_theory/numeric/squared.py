@@ -11,7 +11,7 @@ from backdoor_theory.numeric.equations import Fields
 from backdoor_theory.numeric.spectrum import Resolvent, Spectrum
 from backdoor_theory.symbolic import generated
 
-BLOCK = 8192  # points at a time, so that the temporaries stay in the processor's cache
+BLOCK = 16_384  # points at a time, so that the temporaries stay in the processor's cache
 
 
 @np.errstate(all="ignore")
