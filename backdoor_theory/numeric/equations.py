@@ -21,6 +21,8 @@ from backdoor_theory.numeric.prox import outline
 from backdoor_theory.numeric.quadrature import Rule, expectations
 from backdoor_theory.numeric.spectrum import Resolvent, Spectrum
 
+H_MU, H_V, ETA_MU, ETA2, LOG_SIGMA2, LOG_T, INTERCEPT = range(7)
+
 
 class Setting(NamedTuple):
     """The parameters of a batch of points.
@@ -78,7 +80,10 @@ def variance_terms(r: Resolvent, inverse_n: Any, eta_mu: Any, eta_v: Any, gamma:
 
 
 class Evaluation(NamedTuple):
-    """The equations at a state. `noise` bounds the error of each residual; `quadrature` is the rule's share of it."""
+    """The equations at a state. `noise` is the error of each residual, and `quadrature` the rule's share of it.
+
+    The residuals are those of h_μ, h_v, each clean η, the poisoned η, σ² and τ.
+    """
 
     residuals: Dual
     fields: Fields
@@ -94,7 +99,7 @@ class Evaluation(NamedTuple):
 class System:
     """The equations for one spectrum and loss.
 
-    `pinned` is the limit α → ∞ with h_v held at 0. The second unknown is then the poisoned margin and the fourth η_v.
+    `pinned` is the limit α → ∞ with h_v held at 0. The row of h_v then holds the poisoned margin, and that of η₂, η_v.
     """
 
     spectrum: Spectrum
@@ -122,18 +127,18 @@ class System:
     def evaluate(self, state: Array, setting: Setting, rule: Rule, wrt: str | None = None) -> Evaluation:
         """With derivatives along each unknown and then, if `wrt` names one, along that parameter."""
         x = dual.variables(state, len(state) + bool(wrt))
-        inverse_n, lam, phi, alpha, positive, poisoned, blur = vary(setting, wrt, x[0]) if wrt else setting
-        h_mu, eta_mu, zero = x[0], x[2], x[0] * 0
-        b = x[6] if self.intercept else zero
+        inverse_n, lam, phi, alpha, positive, poisoned, blur = vary(setting, wrt, x[H_MU]) if wrt else setting
+        h_mu, eta_mu, zero = x[H_MU], x[ETA_MU], x[H_MU] * 0
+        b = x[INTERCEPT] if self.intercept else zero
         if self.pinned:
-            h_v, margin, eta2, eta_v = zero, x[1], zero, x[3]
+            h_v, margin, eta2, eta_v = zero, x[H_V], zero, x[ETA2]
         else:
-            h_v, eta2 = x[1], x[3] * poisoned
+            h_v, eta2 = x[H_V], x[ETA2] * poisoned
             margin, eta_v = h_v * alpha - h_mu + b, eta2 * alpha
         t_floor, sigma2_floor = self._t_floor(lam), self._sigma2_floor(blur)
-        t = dual.exp(x[5]) - t_floor
+        t = dual.exp(x[LOG_T]) - t_floor
         r = self.spectrum.resolvent(lam, t)
-        sigma, delta = dual.exp(x[4] / 2), r.trace * inverse_n
+        sigma, delta = dual.exp(x[LOG_SIGMA2] / 2), r.trace * inverse_n
 
         # The mixture components: share, mean margin, and the η that the state implies. Σ y·η = 0 sets the intercept.
         if self.intercept:
@@ -164,7 +169,7 @@ class System:
             *(self._match(weighted[c][0], eta, eta1_floor, scale, error[c]) for c, (_, _, eta) in enumerate(clean)),
         ]
         if not self.pinned:
-            rows.append(self._match(e.values[0, -1] * counts, x[3], eta2_floor, scale, error[-1]))
+            rows.append(self._match(e.values[0, -1] * counts, x[ETA2], eta2_floor, scale, error[-1]))
         elif self.loss.decreasing:
             rows.append((margin - h_mu, 0 * scale))  # these samples have left the problem, so any margin will do
         else:
@@ -172,7 +177,7 @@ class System:
         lost = 2 * eps * abs(value(terms.cross))  # to cancellation, which must not make the variance negative
         soft_sigma2 = sigma2 + (sigma2_floor + 4 * lost)
         cancellation = 5 * lost / value(soft_sigma2)
-        rows.append((dual.log(soft_sigma2) - x[4], direct + cancellation))
+        rows.append((dual.log(soft_sigma2) - x[LOG_SIGMA2], direct + cancellation))
         rows.append((dual.log((tau + t_floor) / (r.tau + t_floor)), direct))
         eta1, eta2 = benign[0], eta2 if self.pinned else weighted[-1][0]
         fields = Fields(tau, gamma, delta, eta1, eta2, h_mu, h_v, sigma2, b, eta_mu, eta_v, t, margin)

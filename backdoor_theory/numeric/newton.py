@@ -4,26 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from backdoor_theory.numeric import dual
-from backdoor_theory.numeric.arithmetic import (
-    Array,
-    epsilon,
-    exp,
-    floats,
-    is_precise,
-    log,
-    solve_linear,
-    tiny,
-    working_digits,
-)
+from backdoor_theory.numeric import dual, steps
+from backdoor_theory.numeric.arithmetic import Array, epsilon, exp, floats, is_precise, log, tiny, working_digits
 from backdoor_theory.numeric.dual import value
-from backdoor_theory.numeric.equations import PUBLIC, Evaluation, Fields, Setting, System
-from backdoor_theory.numeric.prox import outline
+from backdoor_theory.numeric.equations import H_MU, LOG_SIGMA2, LOG_T, PUBLIC, Evaluation, Fields, Setting, System
 from backdoor_theory.numeric.quadrature import Rule
 
 MAX_EFFORT = 64  # times the usual number of nodes
-# Two ways to deal signs to the noise of the residuals. Between them they find the sensitive direction.
-SIGNS = np.array([[1, -1, 1, -0.7, 0.9, 1, -1], [1, 0.8, -0.6, -1, 1, -1, -0.9]]).T[:, :, None]
 
 
 class Root(NamedTuple):
@@ -53,84 +40,90 @@ class Root(NamedTuple):
             part[..., index] = new
 
 
+class Schedule:
+    """What the quadrature aims at in each pass: the digits that the next step can use, and the nodes for them."""
+
+    def __init__(self, state: Array, near: bool) -> None:
+        self.full = working_digits(state) - 2
+        self.digits, self.effort = self.full if near else 4, 1.0
+        self._before, self._stalled = np.full(state.shape[1], -np.inf), np.zeros(state.shape[1], bool)
+
+    @property
+    def final(self) -> bool:
+        return self.digits == self.full
+
+    def judge(self, found: Evaluation, stride: Array) -> tuple[Array, Array]:
+        """Where the rule was as good as it can be, and where that is too poor to go on. Adds nodes for the others."""
+        reached, close = floats(log(found.quadrature)) / -np.log(10), stride < 0.1
+        # A miss that more nodes do not mend is rounding. It counts in the error, which then calls for more digits.
+        self._stalled |= (self.effort > 3) & close & (reached > 3) & (reached < self._before + 0.3)
+        coarse = (reached < self.digits - 1.3) & ~self._stalled & (self.effort < MAX_EFFORT)
+        hopeless = ~coarse & close & (reached < 0.45 * self.digits)
+        wanting = coarse & (close | (20 * found.quadrature > abs(value(found.residuals)).max(axis=0)))
+        self._before = np.where(wanting, reached, -np.inf)
+        if wanting.any():
+            shortfall = self.digits / max(1, reached[wanting].min())
+            self.effort = min(MAX_EFFORT, self.effort * min(2, max(1.25, shortfall)))
+        return ~coarse & ~hopeless, hopeless
+
+    def advance(self, going: Array, stride: float) -> None:
+        """Keep the points `going`. The next step will be about the square of `stride`, and needs twice those digits."""
+        self._before, self._stalled = self._before[going], self._stalled[going]
+        self.digits = min(self.full, max(4, 2 - 4 * np.log10(stride))) if stride < 1 else 4
+
+
 @np.errstate(all="ignore")
 def newton(system: System, setting: Setting, state: Array, near: bool, wrt: str | None = None, limit: int = 30) -> Root:
-    """Iterate from `state`, which is expected to be `near` the root or not.
+    """Iterate from `state`, which is expected to be `near` the root or not. Precise numbers must be near it.
 
     A point is done when its step is so small that the square of it is rounding. With `wrt`, the root comes with its
     derivatives along that parameter.
     """
-    size, points = state.shape
-    full = working_digits(state) - 2
-    small = (400 * epsilon(state)) ** 0.5
-    root = Root.blank(points, state.dtype, wrt)
-    active, digits, effort, step = np.arange(points), full if near else 4, 1.0, np.zeros_like(state)
-    before, stalled, arrived = np.full(points, -np.inf), np.zeros(points, bool), np.zeros(points, bool)
+    points, small = state.shape[1], (400 * epsilon(state)) ** 0.5
+    root, schedule = Root.blank(points, state.dtype, wrt), Schedule(state, near)
+    active, arrived, last = np.arange(points), np.zeros(points, bool), np.zeros_like(state)
     for iteration in range(1, limit + 1):
-        found = system.evaluate(state, setting, Rule(digits, effort, system.hermite), wrt)
-        moves = _moves(system, found, size, damped=digits < full)
-        noise = 30 * abs(moves[-2:]).max(axis=0) if digits == full else 0
-        stride = floats(_stride(state, np.maximum(abs(moves[0]) - noise, 0)))
-        sound, reached = stride < np.inf, _digits(found.quadrature)
-        # A miss that more nodes do not mend is rounding. It counts in the error, which then calls for more digits.
-        stalled |= (effort > 3) & (stride < 0.1) & (reached > 3) & (reached < before + 0.3)
-        coarse = sound & (reached < digits - 1.3) & ~stalled & (effort < MAX_EFFORT)
-        hopeless = ~coarse & (reached < 0.45 * digits) & (stride < 0.1)
-        done = (stride < 1e-5) & ~coarse & ~hopeless & (digits == full)
+        found = system.evaluate(state, setting, Rule(schedule.digits, schedule.effort, system.hermite), wrt)
+        moves = steps.moves(found, damped=system.loss.decreasing and not schedule.final)
+        stride = _stride(state, moves, schedule.final)
+        integrated, hopeless = schedule.judge(found, stride)
+        done = integrated & (stride < 1e-5) & schedule.final
         if done.any():
-            result, change = _result(found, moves, size, iteration)
+            result, change = _result(found, moves, iteration)
             done &= change < small
             if wrt:  # the Jacobian is only as good as the state at which it was taken
                 done, arrived = done & (arrived | (change < 20 * small * small)), done
             root.put(active[done], result.take(done))
-        if done.all():
+        sound = stride < np.inf
+        going = ~done & ~hopeless & (sound | (iteration > 1))
+        if not going.any():
             break
+        trusted = is_precise(state) or (schedule.final and np.all(stride < 1e-3))
+        step = moves[0] if trusted else steps.guarded(system, setting, state, moves[0], found)
         # Where the equations overflowed, go half of the last step back.
-        taken = (
-            moves[0]
-            if is_precise(state) or (digits == full and np.all(stride < 1e-3))
-            else _guarded(system, setting, state, moves[0], found)
-        )
-        state, step = state + np.where(sound, taken, -step / 2), np.where(sound, taken, step / 2)
-        going = ~done & ~hopeless & (sound | (step != 0).any(axis=0))
+        state, last = state + np.where(sound, step, -last / 2), np.where(sound, step, last / 2)
         if not going.all():
-            if not going.any():
-                break
-            active, state, step, setting = active[going], state[:, going], step[:, going], setting.take(going)
-        wanting = coarse & ((stride < 0.1) | (found.quadrature > abs(value(found.residuals)).max(axis=0) / 20))
-        before, stalled, arrived = np.where(wanting, reached, -np.inf)[going], stalled[going], arrived[going]
-        if wanting.any():
-            effort = min(MAX_EFFORT, effort * min(2, max(1.25, digits / max(1, reached[wanting].min()))))
-        if not is_precise(state):  # the next step will be about the square of this one, and needs twice those digits
-            typical = np.sort(stride[going])[going.sum() // 2 if iteration < 10 else 0]  # lost points must not lead
-            digits = min(full, max(4, 2 - 4 * np.log10(typical))) if typical < 1 else 4
+            active, arrived, state, last = (array[..., going] for array in (active, arrived, state, last))
+            setting = setting.take(going)
+        # The median point sets the pace, and later the best, so that points that are lost hold up no others.
+        pace = np.sort(stride[going])[len(active) // 2 if iteration < 10 else 0]
+        schedule.advance(going, 0 if is_precise(state) else pace)
     return root
 
 
-def _digits(error: Array) -> Array:
-    return floats(log(error)) / -np.log(10)
+def _stride(state: Array, moves: Array, beyond_noise: bool) -> Array:
+    """The relative size of the step, in σ², t and h_μ."""
+    step = abs(moves[0])
+    if beyond_noise:
+        step = np.maximum(step - 30 * abs(moves[-2:]).max(axis=0), 0)
+    margin = abs(state[H_MU]) + exp(state[LOG_SIGMA2] / 2)
+    return floats(np.maximum(step[LOG_SIGMA2], step[LOG_T]) + step[H_MU] / margin)
 
 
-def _stride(state: Array, move: Array) -> Array:
-    return np.maximum(move[4], move[5]) + move[0] / (abs(state[0]) + exp(state[4] / 2))
-
-
-def _moves(system: System, found: Evaluation, size: int, damped: bool) -> Array:
-    """The Newton step, the move of the root along the parameter if there is one, and two moves by noise."""
-    data = found.residuals.data
-    if damped and system.loss.decreasing:
-        # While the η are far off, their linear model must not drag σ and τ along.
-        drag = 0.1 * (abs(data[2:-3, 0]).max(axis=0) + 0.2 * abs(data[-3, 0]))
-        data[-2, 5] -= drag
-        data[-1, 6] -= drag
-    sides = np.concatenate([data[:, :1], data[:, size + 1 :], found.noise[:, None] * SIGNS[:size]], axis=1)
-    return -solve_linear(data[:, 1 : size + 1].transpose(2, 0, 1), sides.transpose(2, 0, 1)).T
-
-
-def _result(found: Evaluation, moves: Array, size: int, iteration: int) -> tuple[Root, Array]:
+def _result(found: Evaluation, moves: Array, iteration: int) -> tuple[Root, Array]:
     """The fields after the step, and the largest relative change that the step makes in them beyond their noise."""
     fields = dual.stack(found.fields).data
-    changes = np.einsum("fkp,rkp->rfp", fields[:, 1 : size + 1], moves)
+    changes = np.einsum("fkp,rkp->rfp", fields[:, 1 : moves.shape[1] + 1], moves)
     values = fields[:, 0] + changes[0]
     slopes = fields[:, -1] + changes[1] if len(moves) == 4 else values[:0]
     magnitude = abs(values[:PUBLIC]) + tiny(values)
@@ -139,42 +132,3 @@ def _result(found: Evaluation, moves: Array, size: int, iteration: int) -> tuple
     change = np.maximum(change, (abs(value(found.residuals)) - 30 * found.noise).max(axis=0))
     error = np.minimum(noise.max(axis=0) + change * change, 1e100)
     return Root(values, slopes, error, np.full(len(error), iteration)), change
-
-
-def _guarded(system: System, setting: Setting, state: Array, move: Array, found: Evaluation) -> Array:
-    """A step that agrees with Newton's to first order, and stays where the linear model can be trusted."""
-    move = move / np.maximum(1, np.maximum(abs(move[4]), abs(move[5])) / 2)
-    if not system.loss.decreasing or system.pinned:
-        return move
-    new, r, shape = state + move, found.resolvent, outline(system.loss)
-    knee = shape.knee(value(found.fields.delta))
-    unit = np.exp(np.maximum(state[4], new[4]) / 2) + shape.width * system.loss.smooth
-
-    def held(old: Array, margin: Array, free: Array = False) -> Array:
-        """The correction that stops a margin from jumping over the bend of the loss, or far away from it."""
-        start, end = (old - knee) / unit, (margin - knee) / unit
-        low = np.where(start > 2, 1, np.minimum(start, 2 * start) - 1.5)
-        high = np.where(free, np.inf, np.where(start < -2, 0, np.maximum(start, 2 * start) + 1.5))
-        return (np.minimum(np.maximum(end, low), high) - end) * unit
-
-    b = 0
-    if system.intercept:
-        plus, minus = (held(state[0] + y * state[6], new[0] + y * new[6]) for y in (1, -1))
-        new[0] += (plus + minus) / 2
-        new[6] = b = new[6] + (plus - minus) / 2
-    else:
-        new[0] += held(state[0], new[0])
-    alpha = setting.alpha
-    correction = held(value(found.fields.margin), alpha * new[1] - new[0] + b, state[3] < 30 * found.eta2_floor)
-    new[1] += np.where(alpha * (abs(state[1]) + abs(new[1])) > unit, correction / alpha, 0)
-
-    # Each η grows as its resolvent shrinks with τ, and stays positive.
-    shift_mu, shift_v = (np.clip(-g.data[6] / (value(g) + 1e-300), 0, 1) * move[5] for g in (r.g_mumu, r.g_vv))
-    eta2 = state[3] + found.eta2_floor
-    growth = move[3] / eta2 - shift_v
-    new[3] = state[3] + eta2 * (np.where(growth > 0, 1 + growth, np.exp(np.maximum(growth, -30))) * np.exp(shift_v) - 1)
-    share = 0 if system.intercept else setting.poisoned
-    least = (state[2] + share * state[3] + found.eta1_floor) * 0.1 * np.exp(np.minimum(move[5], 0))
-    least -= found.eta1_floor + share * new[3]
-    new[2] = np.maximum((new[2] - state[2] * shift_mu) * np.exp(shift_mu), least)
-    return new - state

@@ -167,14 +167,16 @@ def _root_two_pi(model: Array) -> Array:
 
 def _substituted(loss: Loss, count: int, m: Array, s: Array, d: Array, knee: Array, start: Array, span: Array) -> Nodes:
     """A smooth loss needs no prox: substitute r = u + δL′(u), so that dr = (1 + δL″(u))du."""
-    nodes, step = rules.trapezoid(count, m)
+    step = span / (count - 1)
     half = GRADING * outline(loss).width / 2
-    rising = exp(start + span * nodes)
-    falling = 1 / rising
+    rising = np.empty((count, len(m)), m.dtype)
+    rising[0], rising[1:] = exp(start), exp(step)
+    rising = np.cumprod(rising, axis=0)
+    falling = 1 / rising  # with `rising`, exp(∓t) at the nodes of the trapezoid rule
     u = knee + half * (rising - falling)
     slope, curvature = loss.derivatives(u)
     z = (u + d * slope - m) / s
-    weight = _density(z, (rising + falling) * (span * step * half / (_root_two_pi(m) * s)))
+    weight = _density(z, (rising + falling) * (step * half / (_root_two_pi(m) * s)))
     bend = weight * curvature
     return z, -slope, weight + d * bend, bend
 
