@@ -80,8 +80,8 @@ def _evidence(found: Outcome, style: Style, given: Any) -> Iterator[str]:
         yield style.prose(f"{found.reason[0].upper()}{found.reason[1:]}.")
     if found.witness:
         point = ", ".join(show(x, "==", value) for x, value in found.witness.items())
-        sides = [style.maths.format(style.expression(side.xreplace(found.witness))) for side in found.relation.args]
-        yield f"Witness: {point}. The sides are {sides[0]} and {sides[1]}."
+        left, right = (side.doit().xreplace(found.witness) for side in found.relation.args)
+        yield f"Witness: {point}. There it reads {show(left, found.relation.rel_op, right)}, which is false."
     elif found.certificate and found.symbols:
         proof = found.certificate.evidence["proof"]
         leaves = list(_leaves(proof))

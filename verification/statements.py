@@ -79,14 +79,14 @@ class _Encoder:
                 raise InputError(f"each symbol needs a name of its own that is one word, but {node.name!r} is not")
             return node.name, 1, 1, 0
         if isinstance(node, sympy.Rational | sympy.Float):
-            number = _exact(node)
+            number = as_typed(node)
             # A power of a long number costs as much as a polynomial of some degree.
             digits = 0.302 * max(number.p.bit_length(), number.q.bit_length())
             _limit(digits, MOST_DIGITS, "digits in a number")
             return str(number), digits * MOST_DEGREE / MOST_DIGITS, 1, 0
         if isinstance(node, sympy.Derivative) and node.expr.is_rational_function():
             return self.encode(node.doit())
-        power = isinstance(node, sympy.Pow) and node.exp.is_Number and node.exp.is_finite and _exact(node.exp).q == 1
+        power = isinstance(node, sympy.Pow) and node.exp.is_Number and node.exp.is_finite and as_typed(node.exp).q == 1
         if not (power or isinstance(node, sympy.Add | sympy.Mul)):
             kind = "a root or a symbolic power" if isinstance(node, sympy.Pow) else type(node).__name__
             raise InputError(f"only rational functions can be checked, but the relation contains {kind}")
@@ -107,7 +107,7 @@ class _Encoder:
         return tree, degree, sum(sizes) + 1, max(heights) + 1
 
 
-def _exact(number: sympy.Number) -> sympy.Rational:
+def as_typed(number: sympy.Number) -> sympy.Rational:
     """A float stands for the decimal that was typed, so 0.1 is 1/10."""
     if not number.is_Float:
         return number

@@ -53,6 +53,19 @@ def value(expression: Expr, at: Mapping[Expr, Expr]) -> Expr:
     return (top * conjugate).expand() / (bottom * conjugate).expand()
 
 
+def short(number: sympy.Float) -> sympy.Rational:
+    """The nearest decimal of ten digits."""
+    return sympy.Rational(str(sympy.Float(number, 10)))
+
+
+def meant(number: sympy.Float, *guesses: Expr) -> Expr:
+    """The short decimal, the guess or the simple fraction that a Float was rounded from, or else its binary value."""
+    binary = sympy.Rational(number)
+    rounding = abs(binary) / 2 ** (max(number._prec, 53) - 2)
+    candidates = [short(number), *guesses, binary.limit_denominator(10_000)]
+    return next((candidate for candidate in candidates if abs(candidate - binary) <= rounding), binary)
+
+
 class LongRoot(sympy.Function):
     """A square root that is not searched for square factors. That search overflows in sympy 1.14 past 10³⁰⁸."""
 
@@ -74,8 +87,8 @@ class LongRoot(sympy.Function):
 def _root(radicand: Expr) -> Expr:
     if radicand.is_Rational and is_square(radicand.p * radicand.q):
         return sympy.Rational(isqrt(radicand.p), isqrt(radicand.q))
-    short = all(abs(part.p) * part.q < 10**40 for part in radicand.atoms(sympy.Rational))
-    return LongRoot(radicand) if radicand.is_positive and not short else sympy.sqrt(radicand)
+    small = all(abs(part.p) * part.q < 10**40 for part in radicand.atoms(sympy.Rational))
+    return LongRoot(radicand) if radicand.is_positive and not small else sympy.sqrt(radicand)
 
 
 def _rational(name: str, given: Number) -> Expr:

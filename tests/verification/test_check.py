@@ -113,6 +113,16 @@ def test_relations_that_sympy_has_evaluated():
     assert "sympy" in check(tau > 0).reason
 
 
+def test_rounding_a_float_decides_nothing():
+    hump = Rational(40, 3) * phi * (1 - 2 * phi)  # its top is 5/3, and the float 5/3 is a little more
+    assert "1.6666666666666667 for 5/3" in check(hump < 5 / 3).reason
+    assert check(hump < 5 / 3).verdict == "undecided"
+    assert check(phi**2 * (1 - 2 * phi) <= 1 / 27).verdict == "undecided"
+    assert check(alpha > Rational(3, 10), given=iter([alpha >= 0.1 + 0.2])).verdict == "undecided"
+    assert check(phi < 0.49999999999999994).verdict == "undecided"
+    assert [check(relation).verdict for relation in (phi < 2 / 3, phi < 1 / 3)] == ["proved", "refuted"]
+
+
 def test_a_result_letter_is_not_refuted_as_a_free_variable():
     assert check(bt.symbolic.symbols.h_v > 0).verdict == "undecided"
 
@@ -214,4 +224,5 @@ def test_fuzz_against_exact_sampling(seed):
 
 def test_notebook_display():
     assert r"\frac{1 - 2 \phi}{2 \phi}" in check(phi * (1 - phi) < Rational(1, 4))._repr_markdown_()
+    assert "reads $2 > 2$, which is false" in check(sympy.Derivative(alpha**2, alpha) > 2)._repr_markdown_()
     assert r"Witness: $\alpha = 1$" in check(alpha + 1 / alpha > 2)._repr_markdown_()

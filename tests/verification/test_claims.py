@@ -98,7 +98,7 @@ def test_the_table():
 
 def test_one_claim_in_full(tmp_path):
     result = run("eta2-zero", "prop8", "--out", tmp_path)
-    assert "The sides are 7/24 and 0" in result.stdout
+    assert "There it reads 7/24 = 0, which is false" in result.stdout
     assert "Stein's lemma" in result.stdout
     assert [Certificate.from_json(path.read_text()).verify() for path in tmp_path.iterdir()] == [True] * 5
 

@@ -9,6 +9,7 @@ from backdoor_theory.errors import InputError
 from backdoor_theory.numeric.expression.algebra import is_small, product
 from backdoor_theory.numeric.expression.functions import FUNCTIONS, t
 from backdoor_theory.numeric.expression.pieces import SWITCHES
+from backdoor_theory.symbolic.exact import meant, short
 
 MOST_OPERATIONS = 200
 LARGEST_POWER = 1000
@@ -35,15 +36,7 @@ def _meant(number: sympy.Float) -> Expr:
     In 0.1·log(1 + exp(10·t)) − t, the binary 0.1 would leave a slope of 6e-17 where the user means none. Powers of e
     arise because sympy turns exp(1.0 − t) into 2.718…·exp(−t).
     """
-    exact = sympy.Rational(number)
-    power = [sympy.exp(_short(sympy.log(number)))] if number > 0 else []
-    guesses = [_short(number), *power, exact.limit_denominator(10_000)]
-    rounding = abs(exact) / 2 ** (max(number._prec, 53) - 2)
-    return next((guess for guess in guesses if abs(guess - exact) <= rounding), exact)
-
-
-def _short(number: sympy.Float) -> sympy.Rational:
-    return sympy.Rational(str(sympy.Float(number, 10)))
+    return meant(number, sympy.exp(short(sympy.log(number)))) if number > 0 else meant(number)
 
 
 def _restate(e: Any) -> Any:
