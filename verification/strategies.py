@@ -9,7 +9,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from backdoor_theory.errors import InputError
+from backdoor_theory.symbolic.catalogue import CASES, choose
 from verification.cases import Model
 
 
@@ -33,8 +33,7 @@ def models(
     :param losses: The losses to choose from.
     :param population: True for n = ∞ only, and False for finite n only.
     """
-    if case not in (cases := ("general", "orthogonal", "eigenvector", "isotropic")):
-        raise InputError(f"{case!r} is not a case; choose from {', '.join(cases)}")
+    choose(case, CASES, "a case")
     choices = st.sampled_from([losses] if isinstance(losses, str) else list(losses))
     signed = st.builds(math.copysign, scales(0.1, 3), st.sampled_from([1, -1]))
 
@@ -44,7 +43,7 @@ def models(
             return tuple(draw(strategy) for _ in range(count))
 
         # The eigenspaces that hold μ, then those that hold v, then one that holds neither.
-        first, second = several(st.integers(1, 3 if case in cases[:2] else 1), 2)
+        first, second = several(st.integers(1, 3 if case in ("general", "orthogonal") else 1), 2)
         size = first + second + 1
         mean = several(signed, first) + (0.0,) * (size - first)
         overlap = several(signed, first) if case == "general" else (0.0,) * first

@@ -67,7 +67,7 @@ FORMULAS = {
 }
 
 
-def _choose(choice: str, choices: Iterable[str], what: str) -> str:
+def choose(choice: str, choices: Iterable[str], what: str) -> str:
     if choice not in list(choices):
         raise InputError(f"{choice!r} is not {what}; choose from {', '.join(choices)}")
     return choice
@@ -79,14 +79,15 @@ def derivation(name: str) -> Derivation:
     They run in this order: "fixed-point", "projections", "peak", "variance", "orthogonal", "accuracy", "attack",
     "eigenvector", "isotropic".
     """
-    return DERIVATIONS[_choose(name, DERIVATIONS, "a derivation")]()
+    return DERIVATIONS[choose(name, DERIVATIONS, "a derivation")]()
 
 
 @cache
 def formula(name: str, case: str | None = None) -> Formula:
     """The closed form that ``backdoor-theory formula`` lists as `name`, by default in the widest case that it has."""
-    quantities = FORMULAS[_choose(name, FORMULAS, "a formula")].quantities
-    case = next(iter(quantities)) if case is None else _choose(case, quantities, f"a case of {name}")
+    name = choose(str(name).replace("_", "-"), FORMULAS, "a formula")
+    quantities = FORMULAS[name].quantities
+    case = next(iter(quantities)) if case is None else choose(case, quantities, f"a case of {name}")
     d = derivation(CASES[case])
     implied = sorted(d.fixed | ({s.tau} if case == "isotropic" else set()), key=rank)
     return Formula(name, case, d.equations_for(quantities[case]), {symbol: d[symbol] for symbol in implied})

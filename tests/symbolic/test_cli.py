@@ -37,6 +37,10 @@ def test_alpha_star_shows_all_four_cases():
     assert run("alpha_star") == "\n\n".join(f"{case}:\n{formula('alpha-star', case)}" for case in CASES) + "\n"
 
 
+def test_python_takes_the_same_spellings():
+    assert formula("alpha_star").to_dict() == formula("alpha-star").to_dict()
+
+
 def test_formats():
     chosen = formula("h-v", "eigenvector")
     assert run("h-v --case eigenvector --format latex") == chosen.latex() + "\n"
