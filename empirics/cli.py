@@ -19,7 +19,6 @@ from empirics.figures import GROUPS, SCALES
 )
 @click.option(
     "--cifar10",
-    "source",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="CIFAR-10's binary archive, or an .npz.  [default: $BACKDOOR_THEORY_CIFAR10, or a download]",
 )

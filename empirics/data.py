@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from backdoor_theory.errors import InputError
+from backdoor_theory.numeric.checks import numbers, require
 
 
 class Split(NamedTuple):
@@ -71,12 +72,11 @@ class GaussianMixture:
         cls, eigenvalues: ArrayLike, mean: ArrayLike, multiplicities: ArrayLike | None = None
     ) -> "GaussianMixture":
         """A mixture in the eigenbasis of C. Each entry of `mean` lies on the first axis of its eigenspace."""
-        variances, coordinates = np.asarray(eigenvalues, dtype=float), np.asarray(mean, dtype=float)
+        variances, coordinates = numbers("eigenvalues", eigenvalues, ndim=1), numbers("mean", mean, ndim=1)
         counts = np.ones(variances.shape, int) if multiplicities is None else np.asarray(multiplicities)
-        if variances.ndim != 1 or not variances.shape == coordinates.shape == counts.shape:
+        if not variances.shape == coordinates.shape == counts.shape:
             raise InputError("eigenvalues, mean and multiplicities must be lists of one length")
-        if not np.isfinite([variances, coordinates]).all() or (variances < 0).any():
-            raise InputError("the eigenvalues and the mean must be finite, and no eigenvalue may be negative")
+        require("eigenvalues", variances, lambda a: a >= 0, "at least 0")
         if counts.dtype.kind not in "iu" or (counts < 1).any():
             raise InputError("multiplicities must be positive integers")
         full_mean = np.zeros(counts.sum())
@@ -86,11 +86,9 @@ class GaussianMixture:
     @classmethod
     def from_moments(cls, mean: ArrayLike, covariance: ArrayLike) -> "GaussianMixture":
         """The mixture with these moments. Those of :func:`class_moments` give the paper's Gaussian surrogate."""
-        mu, matrix = np.asarray(mean, dtype=float), np.asarray(covariance, dtype=float)
-        if mu.ndim != 1 or matrix.shape != 2 * mu.shape:
+        mu, matrix = numbers("mean", mean, ndim=1), numbers("covariance", covariance, ndim=2)
+        if matrix.shape != 2 * mu.shape:
             raise InputError(f"a mean of shape {mu.shape} does not go with a covariance of shape {matrix.shape}")
-        if not (np.isfinite(mu).all() and np.isfinite(matrix).all()):
-            raise InputError("the mean and the covariance must be finite")
         if np.abs(matrix - matrix.T).max() > 1e-6 * matrix.diagonal().max():
             raise InputError("the covariance must be symmetric")
         try:

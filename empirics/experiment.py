@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from backdoor_theory.numeric.checks import whole
 from backdoor_theory.output import Rows
 from empirics.agreement import Agreement
 from empirics.cifar import CLASSES, cifar10, class_numbers
@@ -28,6 +29,7 @@ class Experiment:
     source: str | Path | None = None
 
     def __post_init__(self) -> None:
+        self.seed = whole("seed", self.seed, 0, 2**32)
         class_numbers(self.classes)  # a mistyped class is refused before hours of other training
 
     @cached_property

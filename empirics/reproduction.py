@@ -25,20 +25,22 @@ def reproduce(name: str, scale: str = "laptop", out: str | Path | None = None, *
     :param name: a figure such as ``"fig4"``, or ``"all"``.
     :param scale: ``"smoke"``, ``"laptop"`` or ``"paper"``.
     :param out: the folder of the files and of the saved runs, by default ``results/SCALE``.
-    :param options: ``seed``, ``jobs``, ``scheduler``, ``classes`` and ``source``, as in :class:`.Experiment`.
+    :param options: ``seed``, ``jobs``, ``scheduler``, ``classes`` and ``cifar10``, as on the command line.
     :return: the content of each JSON file. Its ``"agrees"`` is false if theory and training disagree on Gaussian data.
     """
     return list(records(name, scale, out, **options))
 
 
-def records(name: str, scale: str, out: str | Path | None, **options: Any) -> Iterator[dict[str, Any]]:
+def records(
+    name: str, scale: str, out: str | Path | None, cifar10: str | Path | None = None, **options: Any
+) -> Iterator[dict[str, Any]]:
     """:func:`reproduce`, one figure at a time. Of several figures, those that need a missing PyTorch are skipped."""
     _choose("figure", name, list(GROUPS))
     _choose("scale", scale, SCALES)
     folder = Path(out or Path("results", scale))
     for member in GROUPS[name]:
         try:
-            record = _make(member, Experiment(scale, folder, **options))
+            record = _make(member, Experiment(scale, folder, source=cifar10, **options))
         except ModuleNotFoundError as error:
             if error.name != "torch":
                 raise

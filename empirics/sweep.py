@@ -19,6 +19,7 @@ from rich import progress
 from rich.console import Console
 
 from backdoor_theory.errors import InputError
+from backdoor_theory.numeric.checks import whole
 from empirics.workers import on_cluster, on_this_machine
 
 FORMAT = 1
@@ -47,11 +48,10 @@ def sweep(
     :param jobs: the number of local processes, by default one per core, up to four.
     :param scheduler: the address of a Dask cluster to use instead. Its workers need no access to `folder`.
     """
-    if jobs is not None and jobs < 1:
-        raise InputError(f"jobs must be at least 1, not {jobs}")
+    jobs = None if jobs is None else whole("jobs", jobs, 1, np.inf)
     folder, data = Path(folder), dict(data or {})
     identities = _identities(train, settings, data)
-    paths = [folder / f"{train.__name__}-{_digest(_to_json(identity).encode())}.json" for identity in identities]
+    paths = [folder / f"{train.__name__}-{_digest(identity)}.json" for identity in identities]
     missing = list({path: i for i, path in enumerate(paths) if not path.exists()}.values())
     if missing:
         folder.mkdir(parents=True, exist_ok=True)
@@ -60,7 +60,7 @@ def sweep(
         header = {"format": FORMAT, "version": version("backdoor-theory")}
         with closing(results):
             for i, result in _with_progress(results, train.__name__, len(set(paths)), len(missing)):
-                write_atomically(paths[i], _to_json({**header, **identities[i], "result": result}).encode())
+                write_atomically(paths[i], _to_json({**header, **identities[i], "result": _arrays(result)}).encode())
     return [_read(path) for path in paths]
 
 
@@ -97,8 +97,16 @@ def _identities(train: Callable, settings: Sequence[Mapping[str, Any]], data: di
     return [{**shared, "settings": {**defaults, **run}} for run in settings]
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]
+def _digest(identity: dict) -> str:
+    return hashlib.sha256(_to_json(identity).encode()).hexdigest()[:24]
+
+
+def _arrays(result: Any) -> Run:
+    """A result as it will be read back. One that cannot be is refused before it is saved."""
+    try:
+        return {name: np.array(value) for name, value in result.items()}
+    except (AttributeError, ValueError) as error:
+        raise InputError(f"a result must be a dictionary of numbers and arrays; got {repr(result)[:60]}") from error
 
 
 def _to_json(value: Any) -> str:
@@ -114,7 +122,7 @@ def _read(path: Path) -> Run:
     try:
         saved = json.loads(path.read_bytes())
         if saved["format"] <= FORMAT:
-            return {name: np.array(value) for name, value in saved["result"].items()}
+            return _arrays(saved["result"])
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"the saved run {path} is damaged ({error}); delete it to train it again") from error
     raise InputError(f"the saved run {path} has format {saved['format']}, which needs a newer backdoor-theory")

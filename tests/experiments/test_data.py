@@ -49,6 +49,7 @@ def test_samples_have_the_moments(mixture, mean, covariance):
     [
         lambda: GaussianMixture.from_spectrum([1, -1], [1, 0]),
         lambda: GaussianMixture.from_spectrum([1, 1], [1]),
+        lambda: GaussianMixture.from_spectrum(["one"], [1]),
         lambda: GaussianMixture.from_spectrum([1], [1], [1.5]),
         lambda: GaussianMixture.from_moments([1, 0], [[1, 2], [2, 1]]),
         lambda: GaussianMixture.from_moments([1, 0], [[1, 0.5], [0, 1]]),

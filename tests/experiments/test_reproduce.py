@@ -67,6 +67,9 @@ def test_bad_options(tmp_path):
         assert (result.exit_code, cause in result.stderr) == (2, True)
     with pytest.raises(InputError, match="fig2, fig3"):
         empirics.reproduce("fig9", out=tmp_path)
+    for name, value in {"seed": -1, "jobs": "all", "cifar10": tmp_path / "junk.npz"}.items():
+        with pytest.raises(InputError, match="zip" if name == "cifar10" else name):
+            empirics.reproduce("fig2" if name == "cifar10" else "fig4", "smoke", tmp_path, **{name: value})
 
 
 def test_help_imports_nothing_heavy():

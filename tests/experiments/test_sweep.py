@@ -104,6 +104,13 @@ def test_format_1_opens_and_other_files_are_refused(toy, tmp_path):
             sweep(toy.fragile, [{"seed": 2}], tmp_path)
 
 
+@pytest.mark.parametrize("result", [0.5, None, {"ragged": [[1], [2, 3]]}])
+def test_a_result_that_could_not_be_read_back_is_not_saved(toy, tmp_path, result):
+    with pytest.raises(InputError, match="dictionary of numbers and arrays"):
+        sweep(toy.echo, [{"result": result}], tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
 def test_what_cannot_be_keyed_is_refused(toy, tmp_path):
     with pytest.raises(InputError, match="top of a module"):
         sweep(lambda seed: {}, [{"seed": 0}], tmp_path)

@@ -22,5 +22,9 @@ def product(x, seed, scale=1.0, log=None, pause=0.0, fatal=None):
     return {"value": scale * (x.T @ noise)[:4], "threads": max(pool["num_threads"] for pool in threadpool_info())}
 
 
+def echo(result):
+    return result
+
+
 def fragile(seed):
     return {"value": 1 / (seed - 2)}
