@@ -1,19 +1,20 @@
 """Training and theory on the paper's synthetic data, where μ and v are orthogonal unit eigenvectors of C."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
 import backdoor_theory as bt
 import empirics
 from backdoor_theory.output import Rows
-from empirics.agreement import compare
+from empirics.agreement import Agreement, compare
 from empirics.data import GaussianMixture
-from empirics.experiment import Experiment
+from empirics.experiment import Experiment, Result
 from empirics.poisoning import choose_poisoned
 
 Curves = dict[str, NDArray]
@@ -85,3 +86,17 @@ def train_cases(
     runs = experiment.sweep(train_gaussian, settings)
     groups = (runs[start : start + len(seeds)] for start in range(0, len(runs), len(seeds)))
     return [{name: np.concatenate([run[name] for run in group]) for name in group[0]} for group in groups]
+
+
+def result(
+    figure: Figure,
+    findings: Sequence[str],
+    cases: Sequence[Case],
+    trained: Sequence[Curves],
+    theory: Iterable[Mapping[str, Any]] = (),
+    **settings: Any,
+) -> Result:
+    """Judge the models that were `trained` at ``settings["alpha"]``. `theory` holds the other rows that were drawn."""
+    points = [row for case, runs in zip(cases, trained, strict=True) for row in case.compare(settings["alpha"], runs)]
+    settings = {"cases": [asdict(case) for case in cases], **settings}
+    return Result(figure, [*points, *theory], settings, findings, [Agreement.of("Gaussian", points)])

@@ -5,10 +5,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, PercentFormatter
 
 from backdoor_theory.style import BLUE, GREY, ORANGE
-from empirics.agreement import BIAS, Agreement
+from empirics.agreement import BIAS
 from empirics.experiment import Experiment, Result
 from empirics.figures._drawing import dots, key
-from empirics.figures._gaussian import Case, train_cases
+from empirics.figures._gaussian import Case, result, train_cases
 
 LOSSES, TRAINED = {"squared": "o", "logistic": "s"}, [3.0]
 QUANTITIES = {"h_mu": (r"$h_\mu$", BLUE), "h_v": ("$h_v$", ORANGE)}
@@ -60,11 +60,5 @@ def reproduce(experiment: Experiment) -> Result:
     keys += [key(loss.capitalize(), marker=marker, linestyle="") for loss, marker in LOSSES.items()]
     figure.legend(handles=keys, loc="outside right center")
 
-    points = [row for case, runs in zip(cases, trained, strict=True) for row in case.compare(TRAINED, runs)]
-    return Result(
-        figure,
-        points,
-        {"cases": [vars(case) for case in cases], "alpha": TRAINED, "seeds": seeds, "trainings_per_seed": f"{work}/p"},
-        [f"One model's gap falls as a power of p between {min(slopes):.2f} and {max(slopes):.2f}."],
-        [Agreement.of("Gaussian", points)],
-    )
+    finding = f"One model's gap falls as a power of p between {min(slopes):.2f} and {max(slopes):.2f}."
+    return result(figure, [finding], cases, trained, alpha=TRAINED, seeds=seeds, trainings_per_seed=f"{work}/p")

@@ -3,10 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from empirics.agreement import Agreement
 from empirics.experiment import Experiment, Result
 from empirics.figures._drawing import ALPHA, dots, key, ordered_colours
-from empirics.figures._gaussian import Case, train_cases
+from empirics.figures._gaussian import Case, result, train_cases
 
 SAMPLES, LOSSES = [5000, 1000, 300], ["squared", "logistic"]
 GRID, TRAINED = np.linspace(0, 16, 161), np.array([0, 1, 2, 3, 4, 6, 8, 12, 16])
@@ -37,18 +36,12 @@ def reproduce(experiment: Experiment) -> Result:
     for loss, ax in axes.items():
         ax.axhline(0, color="black", linewidth=0.8)
         ax.set(xlabel=ALPHA, title=f"{loss.capitalize()} loss")
-    axes["squared"].set_ylabel(r"Clean accuracy less that at $\alpha$ = 0, in points")
+    axes["squared"].set_ylabel("Change in clean accuracy, in points")
     keys = [key(rf"$\kappa$ = {c.p / c.n:.2f}", colour, marker="o") for c, colour in zip(cases, colours, strict=False)]
     figure.legend(handles=keys, loc="outside right center", title="Lines: theory\nDots: trained")
 
-    points = [row for case, runs in zip(cases, trained, strict=True) for row in case.compare(TRAINED, runs)]
-    return Result(
-        figure,
-        [*points, *(row for case in cases for row in case.rows(GRID))],
-        {"cases": [vars(case) for case in cases], "alpha": TRAINED, "seeds": seeds},
-        findings,
-        [Agreement.of("Gaussian", points)],
-    )
+    curves = [row for case in cases for row in case.rows(GRID)]
+    return result(figure, findings, cases, trained, curves, alpha=TRAINED, seeds=seeds)
 
 
 def change(accuracy: np.ndarray) -> np.ndarray:

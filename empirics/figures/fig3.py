@@ -7,10 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import backdoor_theory as bt
-from empirics.agreement import Agreement
 from empirics.experiment import Experiment, Result
 from empirics.figures._drawing import ALPHA, LABELS, dots, key, ordered_colours
-from empirics.figures._gaussian import Case, train_cases
+from empirics.figures._gaussian import Case, result, train_cases
 
 SHAPES = [(1100, 1000), (1050, 1000), (1000, 2000), (1000, 5000)]
 CHOSEN = {"lam": 0.1, "phi": 0.1, "var_mu": 1.0}
@@ -39,14 +38,9 @@ def reproduce(experiment: Experiment) -> Result:
 
     peaks = [bt.peak(**case.problem).alpha for case in cases]
     rising = sum(bool((np.diff(case.theory(GRID)["h_mu"]) > 0).all()) for case in cases)
-    points = [row for case, runs in zip(cases, trained, strict=True) for row in case.compare(TRAINED, runs)]
-    return Result(
-        figure,
-        [*points, *(row for case in cases for row in case.rows(GRID))],
-        {"cases": [vars(case) for case in cases], "alpha": TRAINED, "seeds": seeds, "chosen": [*CHOSEN]},
-        [
-            f"In theory h_v peaks between α = {min(peaks):.2f} and {max(peaks):.2f}, and h_μ rises throughout on "
-            f"{rising} of the {len(cases)} curves."
-        ],
-        [Agreement.of("Gaussian", points)],
+    finding = (
+        f"In theory h_v peaks between α = {min(peaks):.2f} and {max(peaks):.2f}, and h_μ rises throughout on "
+        f"{rising} of the {len(cases)} curves."
     )
+    curves = [row for case in cases for row in case.rows(GRID)]
+    return result(figure, [finding], cases, trained, curves, alpha=TRAINED, seeds=seeds, chosen=[*CHOSEN])

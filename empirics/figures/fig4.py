@@ -5,10 +5,9 @@ from matplotlib.figure import Figure
 
 import backdoor_theory as bt
 from backdoor_theory.style import BLUE, ORANGE
-from empirics.agreement import Agreement
 from empirics.experiment import Experiment, Result
 from empirics.figures._drawing import ALPHA, LABELS, dots, ordered_colours
-from empirics.figures._gaussian import Case, train_cases
+from empirics.figures._gaussian import Case, result, train_cases
 
 VARIANCES, DRAWN = [0.2, 0.35, 0.5, 0.8, 1.0, 1.4, 1.8], [0.2, 0.35, 0.8, 1.8]
 GRID, TRAINED = np.linspace(0, 8, 161), [4.0]
@@ -37,17 +36,12 @@ def reproduce(experiment: Experiment) -> Result:
     right.set(xlabel=VARIANCE, ylabel=LABELS["h_v"], title=r"Trained at $\alpha$ = 4")
     right.legend()
 
-    points = [row for case, runs in zip(cases.values(), trained, strict=True) for row in case.compare(TRAINED, runs)]
+    finding = (
+        f"At α = 4 the trained h_v goes from {h_v[:, 0].mean():.4f} to {h_v[:, -1].mean():.4f} as the variance "
+        f"along the trigger grows from {VARIANCES[0]} to {VARIANCES[-1]}."
+    )
     tops = [
         {**vars(cases[s]), "quantity": "peak_h_v", "alpha": top.alpha, "theory": top.h_v} for s, top in peaks.items()
     ]
-    return Result(
-        figure,
-        [*points, *tops, *(row for variance in DRAWN for row in cases[variance].rows(GRID))],
-        {"cases": [vars(case) for case in cases.values()], "alpha": TRAINED, "seeds": seeds},
-        [
-            f"At α = 4 the trained h_v goes from {h_v[:, 0].mean():.4f} to {h_v[:, -1].mean():.4f} as the variance "
-            f"along the trigger grows from {VARIANCES[0]} to {VARIANCES[-1]}."
-        ],
-        [Agreement.of("Gaussian", points)],
-    )
+    curves = [row for variance in DRAWN for row in cases[variance].rows(GRID)]
+    return result(figure, [finding], list(cases.values()), trained, [*tops, *curves], alpha=TRAINED, seeds=seeds)

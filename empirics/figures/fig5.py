@@ -6,12 +6,12 @@ The paper does not give the data's parameters. Here they are p, n and λ of Figu
 import numpy as np
 from matplotlib.figure import Figure
 
-from empirics.agreement import Agreement
 from empirics.experiment import Experiment, Result
 from empirics.figures._drawing import ALPHA, LABELS, dots, key, ordered_colours
-from empirics.figures._gaussian import Case, train_cases
+from empirics.figures._gaussian import Case, result, train_cases
 
 FRACTIONS = [0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5]
+CHOSEN = ["p", "n", "lam", "var_mu", "var_v"]
 GRID, TRAINED = np.linspace(0, 10, 101), np.linspace(0, 10, 21)
 
 
@@ -35,19 +35,9 @@ def reproduce(experiment: Experiment) -> Result:
 
     best = np.array(FRACTIONS)[np.argmax([runs["h_v"].mean(axis=0) for runs in trained], axis=0)]
     falling = (np.diff([runs["h_mu"].mean(axis=0) for runs in trained], axis=0) < 0).all(axis=0)
-    points = [row for case, runs in zip(cases, trained, strict=True) for row in case.compare(TRAINED, runs)]
-    return Result(
-        figure,
-        [*points, *(row for case in cases for row in case.rows(GRID))],
-        {
-            "cases": [vars(case) for case in cases],
-            "alpha": TRAINED,
-            "seeds": seeds,
-            "chosen": ["p", "n", "lam", "var_mu", "var_v"],
-        },
-        [
-            f"The trained h_v is largest for φ = {best[1]:g} at α = {TRAINED[1]:g}, and for φ = {best[-1]:g} at "
-            f"α = {TRAINED[-1]:g}. The trained h_μ falls with φ at {falling.sum()} of the {len(TRAINED)} strengths."
-        ],
-        [Agreement.of("Gaussian", points)],
+    finding = (
+        f"The trained h_v is largest for φ = {best[1]:g} at α = {TRAINED[1]:g}, and for φ = {best[-1]:g} at "
+        f"α = {TRAINED[-1]:g}. The trained h_μ falls with φ at {falling.sum()} of the {len(TRAINED)} strengths."
     )
+    curves = [row for case in cases for row in case.rows(GRID)]
+    return result(figure, [finding], cases, trained, curves, alpha=TRAINED, seeds=seeds, chosen=CHOSEN)
