@@ -21,6 +21,8 @@ def read_array(
 
     The features ``x`` may have any name, if no other array has several dimensions.
     """
+    if path.suffix.lower() not in (".npy", ".npz"):
+        raise InputError(f"{str(path)!r} must be an .npy or .npz file")
     try:
         if path.suffix.lower() == ".npy":
             with path.open("rb") as file:
@@ -28,7 +30,11 @@ def read_array(
         with zipfile.ZipFile(path) as archive:
             members = {member.removesuffix(".npy"): member for member in archive.namelist() if member.endswith(".npy")}
             found = [key for key in members if key.strip().lower() == name.strip().lower()]
-            found = found or [key for key in members if name == "x" and len(_shape(archive.open(members[key]))) > 1]
+            found = found or [
+                key
+                for key in members
+                if name == "x" and key != "trigger" and len(_shape(archive.open(members[key]))) > 1
+            ]
             if len(found) != 1:
                 raise InputError(f"{str(path)!r} needs one array called {name!r}; it has {list(members)[:10]}")
             return _read(archive.open(members[found[0]]), check_shape)

@@ -19,8 +19,11 @@ def curves(
 
     `peaks` may map ``"attack_success"`` and ``"h_v"`` to results of `peak`, which are then marked.
     """
-    if len(solution.shape) != 1:
-        raise InputError(f"solution must run along one axis of α; got shape {solution.shape}")
+    others = (solution.n, solution.lam, solution.phi, solution.positive)
+    if len(solution.shape) != 1 or any(np.any(values != values[0]) for values in others):
+        raise InputError("solution must run along one axis, on which only alpha varies")
+    if np.ndim(alpha_test) or any(top.shape for top in (peaks or {}).values()):
+        raise InputError("alpha_test and each of the peaks must be a single value")
     columns = {name: column.astype(float) for name, column in solution.columns(alpha_test).items()}
     order = np.argsort(columns["alpha"])
     alpha = columns["alpha"][order]

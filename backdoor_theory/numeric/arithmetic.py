@@ -6,7 +6,7 @@ times slower, and its precision belongs to the caller.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from decimal import Decimal
 from numbers import Rational
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 Array = Any  # a numpy array or scalar of either kind
+POINTS = 16_384  # at a time in `blockwise`, so that the temporaries stay in the processor's cache
 
 
 def precision(digits: int) -> AbstractContextManager[Any]:
@@ -58,7 +59,7 @@ def tiny(model: Array) -> Any:
 
 def as_given(values: Any) -> Array:
     """A copy that keeps every number as it was given, also where floats and strings are mixed."""
-    return np.array(values, dtype=None if hasattr(values, "dtype") else object)
+    return np.array(values, dtype=None if hasattr(values, "__array__") else object)
 
 
 @np.errstate(all="ignore")
@@ -71,7 +72,9 @@ def precise(values: Any) -> Array:
             value = value.item()
         if isinstance(value, str | Decimal):
             text = str(value).strip()
-            return gmpy2.mpfr(gmpy2.mpq(text) if "/" in text else text)
+            if not text:
+                raise ValueError("a blank is no number")
+            return gmpy2.mpfr(gmpy2.mpq(text, 10)) if "/" in text else gmpy2.mpfr(text, 0, 10)
         if isinstance(value, Rational):
             return gmpy2.mpfr(gmpy2.mpq(int(value.numerator), int(value.denominator)))
         if hasattr(value, "evalf"):
@@ -89,10 +92,11 @@ def precise(values: Any) -> Array:
 def floats(values: Any) -> Array:
     """`values`, in any form that `precise` takes, rounded to doubles."""
     array = np.asarray(values)
-    if array.dtype.kind in "biuf":
+    try:
         return array.astype(float, copy=False)
-    with precision(20):
-        return precise(values).astype(float)
+    except (ValueError, OverflowError):  # such as "1/3"
+        with precision(20):
+            return precise(values).astype(float)
 
 
 def like(model: Array, values: Any) -> Array:
@@ -144,6 +148,21 @@ erfc = _elementwise("erfc", _erfc)
 
 def pi(model: Array) -> Array:
     return acos(like(model, -1))
+
+
+def blockwise(function: Callable[..., Sequence[Array]], *arrays: Array) -> list[Array]:
+    """`function` of the broadcast `arrays`, a block of points at a time. What is constant is never spread out."""
+    shape = np.broadcast_shapes(*(a.shape for a in arrays))
+    size = int(np.prod(shape))
+    flat = [a.reshape(1) if a.size == 1 else np.broadcast_to(a, shape).reshape(-1) for a in arrays]
+    results: list[Array] = []
+    for start in range(0, size, POINTS):
+        parts = function(*(a if len(a) == 1 else a[start : start + POINTS] for a in flat))
+        results = results or [part if len(part) == 1 else np.empty(size, part.dtype) for part in parts]
+        for result, part in zip(results, parts, strict=True):
+            if len(result) == size:
+                result[start : start + POINTS] = part
+    return [r.reshape(shape if len(r) == size else ()) for r in results]
 
 
 def solve_linear(matrices: Array, sides: Array) -> Array:

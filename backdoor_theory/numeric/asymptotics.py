@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from backdoor_theory.errors import InputError
-from backdoor_theory.numeric.arithmetic import Array, exp, log, precise, precision, to_mpmath
-from backdoor_theory.numeric.checks import numbers, require
+from backdoor_theory.numeric.arithmetic import Array, exp, log, log1p, precise, precision, to_mpmath
+from backdoor_theory.numeric.checks import broadcast, numbers, require
 from backdoor_theory.numeric.equations import Fields
 from backdoor_theory.numeric.geometry import Geometry
 from backdoor_theory.numeric.losses import Loss
@@ -40,6 +40,7 @@ def large_alpha_h_v(
     require("alpha", numbers("alpha", alpha), lambda a: a > 0, "positive")
     require("phi", numbers("phi", phi), lambda a: a > 0, "positive")
     limit = benign(geometry, loss, n=n, lam=lam, phi=phi, intercept=intercept, positive=positive, digits=digits)
+    broadcast("alpha", alpha, limit.shape)
     working = (digits or 16) + 2 * GUARD
     with precision(working):
         flat = Fields(*precise(limit.flat_fields()))
@@ -59,7 +60,7 @@ def _form(loss: Loss, f: Fields, pull: Array, alpha: Array, working: int) -> Arr
     if k[1] > 0 and abs(k[0] / k[1] - 1) < 1e-20:
         k = k[1]
         level = log(-slope[1] * k * pull * alpha * alpha) + k * (far[1] + f.h_mu - f.intercept + k * f.sigma2 / 2)
-        w = log(1 + exp(level))
+        w = log1p(exp(level))
         for _ in range(20):  # Newton on w + log w = level
             w = w * (1 + level - log(w)) / (1 + w)
         return w / (k * alpha)

@@ -12,7 +12,7 @@ from backdoor_theory.numeric.arithmetic import Array, floats
 def numbers(name: str, given: Any, ndim: int | None = None, infinite: bool = False) -> Array:
     """`given` as an array of doubles, with no NaN and, unless allowed, no infinity."""
     try:
-        if given is None or np.iscomplexobj(given):
+        if given is None or np.asarray(given).dtype.kind in "cmM":
             raise TypeError
         array = floats(given)
     except (TypeError, ValueError, ZeroDivisionError):
@@ -25,12 +25,31 @@ def numbers(name: str, given: Any, ndim: int | None = None, infinite: bool = Fal
 
 
 def require(name: str, array: Array, test: Callable[[Array], Array], must_be: str) -> None:
-    passed = test(array)
+    passed = np.asarray(test(array))
     if not passed.all():
         index = np.unravel_index(np.argmin(passed), passed.shape)
         found = np.broadcast_to(array, passed.shape)[index]
         place = f" at index {', '.join(map(str, index))}" if array.size > 1 else ""
-        raise InputError(f"{name} must be {must_be}; got {found:g}{place}")
+        raise InputError(f"{name} must be {must_be}; got {float(found):.15g}{place}")
+
+
+def broadcast(name: str, given: Any, shape: tuple[int, ...], infinite: bool = False) -> tuple[int, ...]:
+    """The shape that the numbers `given` and the other arguments, of `shape`, have together."""
+    array = numbers(name, given, infinite=infinite)
+    if not array.size:
+        raise InputError(f"{name} must not be empty")
+    try:
+        return np.broadcast_shapes(array.shape, shape)
+    except ValueError:
+        raise InputError(f"{name} of shape {array.shape} does not broadcast against the others, of {shape}") from None
+
+
+def unit(name: str, vector: Array) -> Array:
+    """`vector` at length 1."""
+    if not vector.any():
+        raise InputError(f"{name} must not be zero")
+    scaled = vector / abs(vector).max()
+    return scaled / np.linalg.norm(scaled)
 
 
 def whole(name: str, given: Any, low: int, high: float) -> int:

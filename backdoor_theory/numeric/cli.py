@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import backdoor_theory as bt
-from backdoor_theory.output import format_option, print_table, printable, to_csv, to_json
+from backdoor_theory.output import format_option, printable, to_csv, to_json
 
 if TYPE_CHECKING:
     from backdoor_theory import Geometry, Solution
 
+PAPER_N = 9600
 MAX_STEPS = 1_000_000
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-HEADINGS = {
-    "alpha": "α",
-    "clean_accuracy": "clean accuracy",
-    "attack_success": "attack success",
-    "h_mu": "h_μ",
-    "h_v": "h_v",
-    "sigma2": "σ²",
+COLUMNS = {  # a heading and a width
+    "alpha": ("α", 9),
+    "clean_accuracy": ("clean accuracy", 16),
+    "attack_success": ("attack success", 16),
+    "h_mu": ("h_μ", 12),
+    "h_v": ("h_v", 12),
+    "sigma2": ("σ²", 12),
 }
 
 
@@ -69,9 +70,11 @@ def predict(
     """
     if plot and (plot.suffix.lower() not in (".png", ".pdf", ".svg") or not plot.parent.is_dir()):
         raise bt.InputError(f"--plot must be a .png, .pdf or .svg file in a folder that exists; got {str(plot)!r}")
+    from backdoor_theory.numeric.arithmetic import floats
+
     strengths = [value for spec in alpha for value in _strengths(spec)]
-    geometry, subject = _geometry(**source)
-    n = n or str(sum(geometry.sample) if source["data"] and geometry.sample else 9600)
+    geometry, subject, rows = _geometry(**source)
+    n = str(rows) if n is None else n
     setting: dict[str, Any] = {
         "loss": loss,
         "n": n,
@@ -87,18 +90,18 @@ def predict(
     model = f"{solution.loss.name} loss{' with an intercept' * intercept}"
     model += f", n = {n}, λ = {lam}, φ = {phi}, α_test = {alpha_test}"
 
-    rows = _rows(solution, alpha_test)
+    curve = _rows(solution, alpha_test)
     if output_format == "table":
         click.echo(f"{printable(subject)}\n{printable(model)}\n")
-        _print(solution, rows)
+        _print(solution, curve)
         click.echo(f"\n{_sentence('Attack success', 'attack_success', peaks['attack_success'], alpha_test)}")
         click.echo(_sentence("h_v", "h_v", peaks["h_v"], alpha_test))
     elif output_format == "csv":
-        click.echo(to_csv(rows), nl=False)
+        click.echo(to_csv(curve), nl=False)
     else:
-        summits = {of: {"interior": top.interior, **_rows(top, alpha_test)[0]} for of, top in peaks.items()}
+        summits = {of: _rows(top, alpha_test)[0] for of, top in peaks.items()}
         report = {"version": 1, "data": subject, "loss": solution.loss.name, "intercept": intercept, "digits": digits}
-        click.echo(to_json(report | {"alpha_test": float(Fraction(alpha_test)), "curve": rows, "peaks": summits}))
+        click.echo(to_json(report | {"alpha_test": float(floats(alpha_test)), "curve": curve, "peaks": summits}))
     if plot:
         drawn = solution if strengths else bt.solve(geometry, alpha=_past(peaks, 200), **setting)
         bt.plots.curves(drawn, alpha_test, peaks, f"{printable(subject)}. {model[0].upper()}{model[1:]}").savefig(
@@ -109,26 +112,27 @@ def predict(
 
 def _geometry(
     isotropic: int | None, mean_norm: str | None, data: Path | None, trigger: Path | None
-) -> tuple["Geometry", str]:
+) -> tuple["Geometry", str, int]:
+    """The geometry, its description and the default n."""
     if isotropic is not None and data:
         raise bt.InputError("give either --isotropic or --data, not both")
-    if mean_norm and isotropic is None:
+    if mean_norm is not None and isotropic is None:
         raise bt.InputError("--mean-norm needs --isotropic")
     if trigger and not data:
         raise bt.InputError("--trigger needs --data")
     if isotropic is not None:
-        return bt.Geometry.isotropic(
-            isotropic, mean_norm or 1
-        ), f"Isotropic data, p = {isotropic}, ‖μ‖ = {mean_norm or 1}"
+        norm = "1" if mean_norm is None else mean_norm
+        return bt.Geometry.isotropic(isotropic, norm), f"Isotropic data, p = {isotropic}, ‖μ‖ = {norm}", PAPER_N
     if not data:
-        return bt.Geometry.cifar10(), "CIFAR-10, airplane against automobile, 2×2 corner trigger"
+        return bt.Geometry.cifar10(), "CIFAR-10, airplane against automobile, 2×2 corner trigger", PAPER_N
     from backdoor_theory.arrays import read_array
 
     if data.suffix.lower() != ".npz":
         raise bt.InputError(f"--data must be an .npz with the arrays x, y and trigger; got {str(data)!r}")
     v, y, x = read_array(trigger or data, "trigger"), read_array(data, "y"), read_array(data, "x")
-    geometry = bt.Geometry.from_data(x.reshape(len(x), -1) if x.ndim > 2 else x, y.squeeze(), v.ravel())
-    return geometry, f"{data.name}, {len(x)} rows of {geometry.p} features, target class {max(y.ravel().tolist())}"
+    flat = x.reshape(len(x), math.prod(x.shape[1:])) if x.ndim > 2 else x
+    geometry, target = bt.Geometry.from_data(flat, y.squeeze(), v.ravel()), max(y.ravel().tolist())
+    return geometry, f"{data.name}, {len(x)} rows of {geometry.p} features, target class {target}", len(x)
 
 
 def _strengths(spec: str) -> list[Any]:
@@ -166,27 +170,23 @@ def _rows(solution: "Solution", alpha_test: str) -> list[dict[str, Any]]:
 
     columns = solution.columns(alpha_test)
     cells = (
-        [Decimal(solution.text(x)) for x in column] if solution.digits else column.tolist()
+        [Decimal(solution.text(x)) for x in column] if column.dtype == object else column.tolist()
         for column in columns.values()
     )
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
 def _print(solution: "Solution", rows: list[dict[str, Any]]) -> None:
-    if not solution.digits:
-        print_table([{heading: row[name] for name, heading in HEADINGS.items()} for row in rows])
-        return
-    blocks = ("\n".join(f"{heading:16}{row[name]}" for name, heading in HEADINGS.items()) for row in rows)
-    click.echo("\n\n".join(blocks))  # a table would break the numbers across lines
+    if solution.digits:  # a table would break the numbers across lines
+        lines = ["".join(f"{heading:16}{row[name]}\n" for name, (heading, _) in COLUMNS.items()) for row in rows]
+    else:
+        lines = ["".join(f"{heading:>{width}}" for heading, width in COLUMNS.values())]
+        lines += ["".join(f"{row[name]:#{width}.4g}" for name, (_, width) in COLUMNS.items()) for row in rows]
+    click.echo("\n".join(lines).rstrip())
 
 
 def _sentence(title: str, name: str, top: "Solution", alpha_test: str) -> str:
     alpha, height = (top.text(x) if top.digits else f"{x:.4g}" for x in (top.alpha, top.columns(alpha_test)[name][0]))
     if top.interior:
         return f"{title} peaks at α = {alpha}, where it is {height}."
-    end = (
-        "no trigger strength raises it above its value at α = 0"
-        if top.alpha == 0
-        else "it approaches its highest value as α grows"
-    )
-    return f"{title} has no interior peak: {end}, {height}."
+    return f"{title} has no interior peak: it is highest at α = {alpha}, where it is {height}."

@@ -4,6 +4,7 @@ import numpy as np
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.numeric.arithmetic import Array, epsilon, hypot, sqrt
+from backdoor_theory.numeric.checks import require
 
 EPS = np.finfo(float).eps
 
@@ -13,6 +14,7 @@ def of_covariance(covariance: Array, resolution: float) -> tuple[Array, Array]:
     noise = 10 * resolution * len(covariance) ** 0.5
     if abs(covariance - covariance.T).max() > noise * abs(covariance).max():
         raise InputError("covariance must be symmetric")
+    require("the diagonal of covariance", covariance.diagonal(), lambda a: a >= -10 * EPS * a.max(), "at least 0")
     # With the largest variances first, LAPACK keeps the small eigenvalues of a badly scaled matrix.
     order = np.argsort(-covariance.diagonal(), kind="stable")
     eigenvalues, vectors = np.linalg.eigh(covariance[np.ix_(order, order)])
@@ -38,6 +40,20 @@ def of_sample(residuals: Array, freedom: int) -> tuple[Array, Array]:
     if len(vectors) != p:
         vectors = residuals.T @ (vectors / np.sqrt(eigenvalues))
     return eigenvalues / freedom, vectors
+
+
+def distinct(x: Array) -> Array:
+    """Which rows are not copies of an earlier one, to within a few hundredths of the distance between two rows."""
+    from scipy.spatial import KDTree
+
+    spread = np.ptp(x, axis=0)
+    axes = np.random.default_rng(0).normal(size=(x.shape[1], 8)) / np.where(spread > 0, spread, np.inf)[:, None]
+    points = x @ axes
+    keep, tree, radius = np.ones(len(x), bool), KDTree(points), 0.04 * np.linalg.norm(points.std(axis=0))
+    for row in np.flatnonzero(tree.query(points, 2, distance_upper_bound=radius)[0][:, 1] < radius):
+        if keep[row]:
+            keep[[other for other in tree.query_ball_point(points[row], radius) if other > row]] = False
+    return keep
 
 
 def precisely(matrix: Array, vectors: Array) -> tuple[Array, Array]:

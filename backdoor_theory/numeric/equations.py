@@ -27,8 +27,8 @@ H_MU, H_V, ETA_MU, ETA2, LOG_SIGMA2, LOG_T, INTERCEPT = range(7)
 class Setting(NamedTuple):
     """The parameters of a batch of points.
 
-    `poisoned` is φ, or 0 where the poisoned samples have no weight. `blur` is a variance added to the margins on the
-    way to a hard root, and 0 at its end.
+    `weight` is 1, or 0 where the poisoned samples are dropped. `blur` is a variance added to the margins on the way
+    to a hard root, and 0 at its end.
     """
 
     inverse_n: Any
@@ -36,8 +36,12 @@ class Setting(NamedTuple):
     phi: Any
     alpha: Any
     positive: Any
-    poisoned: Any
+    weight: Any
     blur: Any
+
+    @property
+    def poisoned(self) -> Any:
+        return self.phi * self.weight
 
     def take(self, index: Any) -> "Setting":
         return Setting(*(row[index] for row in self))
@@ -127,7 +131,8 @@ class System:
     def evaluate(self, state: Array, setting: Setting, rule: Rule, wrt: str | None = None) -> Evaluation:
         """With derivatives along each unknown and then, if `wrt` names one, along that parameter."""
         x = dual.variables(state, len(state) + bool(wrt))
-        inverse_n, lam, phi, alpha, positive, poisoned, blur = vary(setting, wrt, x[H_MU]) if wrt else setting
+        inverse_n, lam, phi, alpha, positive, weight, blur = vary(setting, wrt, x[H_MU]) if wrt else setting
+        poisoned = phi * weight
         h_mu, eta_mu, zero = x[H_MU], x[ETA_MU], x[H_MU] * 0
         b = x[INTERCEPT] if self.intercept else zero
         if self.pinned:
@@ -143,7 +148,8 @@ class System:
         # The mixture components: share, mean margin, and the η that the state implies. Σ y·η = 0 sets the intercept.
         if self.intercept:
             half = eta_mu / 2
-            clean = [(positive, h_mu + b, half), (1 - positive - phi, h_mu - b, half + eta2)]
+            negative = dual.where(value(phi) > positive, 1 - phi - positive, 1 - positive - phi)  # exact when small
+            clean = [(positive, h_mu + b, half), (negative, h_mu - b, half + eta2)]
         else:
             clean = [(1 - phi, h_mu, eta_mu + eta2)]
         shares = [share for share, _, _ in clean] + [poisoned]
@@ -156,7 +162,9 @@ class System:
         sigma2 = terms.mean + terms.trigger + terms.cross + terms.noise
 
         eps, error = epsilon(state), e.error + e.rounding
-        counts = (value(poisoned) > 0) | (wrt == "phi")  # weightless poisoned samples must not hold up the rest
+        counts = (weight > 0) & (
+            (value(phi) > 0) | (wrt == "phi")
+        )  # weightless poisoned samples must not hold up the rest
         e.error[-1], error[-1] = e.error[-1] * counts, error[-1] * counts
         direct = error.max(axis=0)
         scale = sqrt(value(gamma)) + 1e-200
@@ -225,8 +233,4 @@ def vary(setting: Setting, wrt: str, model: Dual) -> Setting:
 
     if wrt == "n":
         return setting._replace(inverse_n=seeded(setting.inverse_n, -setting.inverse_n * setting.inverse_n))
-    if wrt == "phi":
-        return setting._replace(
-            phi=seeded(setting.phi, 1), poisoned=seeded(setting.poisoned, 1 * (setting.poisoned == setting.phi))
-        )
     return setting._replace(**{wrt: seeded(getattr(setting, wrt), 1)})

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.numeric import eigen
 from backdoor_theory.numeric.arithmetic import Array, as_given, precise, sqrt, working_digits
-from backdoor_theory.numeric.checks import numbers, require, whole
+from backdoor_theory.numeric.checks import numbers, require, unit, whole
 from backdoor_theory.numeric.spectrum import Sample, Spectrum
 
 CIFAR10 = Path(__file__).with_name("cifar10.npz")
@@ -45,15 +45,19 @@ class Geometry:
     sample: Sample | None = None
     _exact: Callable[[Any], tuple[Array, Array, Array]] | None = None
     _given_trigger: Any = None
-    _padding: int | None = 0
+    _axes: Literal["given", "first two", "unknown"] = "given"  # what the eigenvectors are, without a `basis`
     _precise: dict[bool, tuple[float, Spectrum]] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        for array in (self.eigenvalues, self.multiplicities, self.mean, self.trigger):
+            array.flags.writeable = False  # the spectrum is cached
 
     @classmethod
     def isotropic(cls, p: int, mean_norm: Any = 1) -> "Geometry":
         """C = I in `p` dimensions, with μ along the first axis and the trigger along the second."""
         p = whole("p", p, 2, np.inf)
         require("mean_norm", numbers("mean_norm", mean_norm, ndim=0), lambda a: a >= 0, "at least 0")
-        return replace(cls.from_spectrum([1, 1], [mean_norm, 0], [0, 1], [1, p - 1]), _padding=p - 2)
+        return replace(cls.from_spectrum([1, 1], [mean_norm, 0], [0, 1], [1, p - 1]), _axes="first two")
 
     @classmethod
     def from_spectrum(cls, eigenvalues: Any, mean: Any, trigger: Any, multiplicities: Any = None) -> "Geometry":
@@ -61,7 +65,7 @@ class Geometry:
         spectrum = numbers("eigenvalues", eigenvalues, ndim=1)
         if not len(spectrum):
             raise InputError("eigenvalues must not be empty")
-        floor = -100 * eigen.EPS * abs(spectrum).max()
+        floor = -10 * eigen.EPS * abs(spectrum).max()
         require("eigenvalues", spectrum, lambda a: a >= floor, "at least 0, as those of a covariance are")
         counts = np.ones(len(spectrum))
         if multiplicities is not None:
@@ -105,6 +109,18 @@ class Geometry:
         if not x.shape[1]:
             raise InputError("x must have at least one feature")
         v = _unit(trigger, x.shape[1])
+        require("x", np.array(max(x.max(), -x.min())), lambda a: a < 1e100, "smaller than 1e100 in size")
+        if correct and 2 * x.shape[1] >= len(x):
+            # A repeated row is no new draw. Among few rows it would pass for a direction without variance.
+            rows = eigen.distinct(x)
+            if not rows.all() and 2 <= target[rows].sum() <= rows.sum() - 2:
+                fewer = cls._of_sample(x[rows], target[rows], v, correct)
+                if 2 * fewer.spectrum.rank >= rows.sum() - 2:  # or else the rows lie close because they span little
+                    return replace(fewer, positive=float(target.mean()))
+        return cls._of_sample(x, target, v, correct)
+
+    @classmethod
+    def _of_sample(cls, x: Array, target: Array, v: Array, correct: bool) -> "Geometry":
         sample = Sample(int(target.sum()), int((~target).sum()))
         residuals = x - x[0]  # a constant feature is then exactly 0
         means = np.array([~target, target]) @ residuals / np.array([[sample.negatives], [sample.positives]])
@@ -128,7 +144,7 @@ class Geometry:
         with np.load(CIFAR10) as summary:
             spectrum = {name: summary[name] for name in ("eigenvalues", "multiplicities", "mean", "trigger")}
             sample = Sample(*summary["sample"].tolist()) if correct else None
-        return cls(int(spectrum["multiplicities"].sum()), **spectrum, sample=sample, _padding=None)
+        return cls(int(spectrum["multiplicities"].sum()), **spectrum, sample=sample, _axes="unknown")
 
     @classmethod
     def _spanning(cls, eigenvalues: Array, basis: Array, mu: Array, v: Array, **fields: Any) -> "Geometry":
@@ -148,6 +164,8 @@ class Geometry:
 
     def with_trigger(self, trigger: Any) -> "Geometry":
         """The same data with another trigger, given as the first one was. The eigendecomposition is reused."""
+        if self._axes != "given":
+            raise InputError("with_trigger needs a geometry from from_spectrum, from_moments or from_data")
         if self.basis is None:
             return replace(self, trigger=_unit(trigger, len(self.eigenvalues)), _given_trigger=as_given(trigger))
         v = _unit(trigger, self.p)
@@ -166,9 +184,10 @@ class Geometry:
         """Vectors in the eigenbasis, along the last axis, in the coordinates in which the geometry was given."""
         if self.basis is not None:
             return coordinates @ self.basis.T
-        if self._padding is None:
+        if self._axes == "unknown":
             raise InputError("the CIFAR-10 summary holds no eigenvectors; use Geometry.from_data on the images")
-        return np.pad(coordinates, [(0, 0)] * (coordinates.ndim - 1) + [(0, self._padding)])
+        rest = self.p - 2 if self._axes == "first two" else 0
+        return np.pad(coordinates, [(0, 0)] * (coordinates.ndim - 1) + [(0, rest)])
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -216,11 +235,7 @@ def _vector(name: str, given: Any, length: int) -> Array:
 
 
 def _unit(trigger: Any, length: int) -> Array:
-    v = _vector("trigger", trigger, length)
-    if not v.any():
-        raise InputError("trigger must not be zero")
-    v /= abs(v).max()
-    return v / np.linalg.norm(v)
+    return unit("trigger", _vector("trigger", trigger, length))
 
 
 def _target(y: Any, rows: int) -> Array:
@@ -228,9 +243,9 @@ def _target(y: Any, rows: int) -> Array:
     y = np.asarray(y)
     if y.shape != (rows,):
         raise InputError(f"y must hold one label for each of the {rows} rows of x; got shape {y.shape}")
-    if np.any(y != y):
-        raise InputError(f"y must have no missing labels; got nan at index {np.argmax(y != y)}")
     try:
+        if np.any(y != y):
+            raise InputError(f"y must have no missing labels; got nan at index {np.argmax(y != y)}")
         classes, counts = np.unique(y, return_counts=True)
     except TypeError:
         raise InputError("y must hold labels of one kind, with none missing") from None

@@ -1,7 +1,7 @@
 """Convex losses of the margin. A `Loss` holds all that the solver and the fits know about one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -44,6 +44,8 @@ class Loss:
     #: For each piece between the kinks, L′ if it is a straight line there.
     lines: tuple[Line | None, ...] = field(default=(None,), repr=False)
 
+    _expression: Any = field(default=None, repr=False)
+
     names: ClassVar[tuple[str, ...]]
 
     @property
@@ -73,7 +75,10 @@ class Loss:
         """
         from backdoor_theory.numeric.expression import derive_loss
 
-        return derive_loss(expression)
+        return replace(derive_loss(expression), _expression=expression)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (Loss.of, (self.name,)) if self._expression is None else (Loss.from_expression, (self._expression,))
 
 
 @np.errstate(over="ignore", divide="ignore")
@@ -107,7 +112,7 @@ def _huber_hinge(t: Array) -> tuple[Array, Array]:
     return -np.minimum(_gap(t), 1), 0 * t + ((t > 0) & (t < 1))
 
 
-FLAT = Line(0, 0)
+LEVEL = Line(0, 0)
 BUILT_IN = {
     loss.name: loss
     for loss in [
@@ -117,20 +122,20 @@ BUILT_IN = {
         Loss("logistic", lambda t: log1p(exp(-abs(t))) + (abs(t) - t) / 2, _logistic),
         Loss("exponential", lambda t: _exponential(t)[1], _exponential),
         Loss("algebraic", _algebraic_value, _algebraic),
-        Loss("hinge", _gap, lambda t: (0 * t - (t < 1), 0 * t), kinks=(Kink(1, -1, 0),), lines=(Line(-1, 0), FLAT)),
+        Loss("hinge", _gap, lambda t: (0 * t - (t < 1), 0 * t), kinks=(Kink(1, -1, 0),), lines=(Line(-1, 0), LEVEL)),
         Loss(
             "squared-hinge",
             lambda t: _gap(t) ** 2,
             lambda t: (-2 * _gap(t), 2 * (0 * t + (t < 1))),
             kinks=(Kink(1, 0, 0),),
-            lines=(Line(-2, 2), FLAT),
+            lines=(Line(-2, 2), LEVEL),
         ),
         Loss(
             "huber-hinge",
             lambda t: np.minimum(_gap(t), 1) ** 2 / 2 + (abs(t) - t) / 2,
             _huber_hinge,
             kinks=(Kink(0, -1, -1), Kink(1, 0, 0)),
-            lines=(Line(-1, 0), Line(-1, 1), FLAT),
+            lines=(Line(-1, 0), Line(-1, 1), LEVEL),
         ),
     ]
 }

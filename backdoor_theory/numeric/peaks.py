@@ -17,11 +17,11 @@ from backdoor_theory.numeric.arithmetic import (
     precision,
     working_digits,
 )
-from backdoor_theory.numeric.checks import numbers, require
+from backdoor_theory.numeric.checks import broadcast, require
 from backdoor_theory.numeric.equations import Fields
 from backdoor_theory.numeric.geometry import Geometry
 from backdoor_theory.numeric.losses import Loss
-from backdoor_theory.numeric.problem import Parameters, pose
+from backdoor_theory.numeric.problem import MAX_ALPHA, Parameters, pose
 from backdoor_theory.numeric.refine import GUARD
 from backdoor_theory.numeric.solution import Solution
 from backdoor_theory.numeric.solver import answer
@@ -46,27 +46,26 @@ def peak(
     """The `Solution` at the α from 0 to `max_alpha` at which ``"h_v"`` or ``"attack_success"`` is largest.
 
     The other arguments are those of `solve`; `alpha_test` and `max_alpha` broadcast with them. Where there is no
-    interior peak, `Solution.interior` is False and `Solution.alpha` is the better end of the range.
+    interior peak, `Solution.interior` is False and `Solution.alpha` is the better end of the range. Where θ = 0 at
+    α = 0, attack success jumps there, and the range starts at 1e-6.
     """
     if of not in ("h_v", "attack_success"):
         raise InputError(f"of must be 'h_v' or 'attack_success'; got {of!r}")
-    require("max_alpha", numbers("max_alpha", max_alpha, infinite=True), lambda a: a > 0, "positive")
-    size = numbers("alpha_test", alpha_test)
-    problem, p = pose(
-        geometry, loss, Parameters(n, lam, phi, max_alpha, positive), intercept, digits, closed_form=closed_form
-    )
-    try:
-        shape = np.broadcast_shapes(p.shape, size.shape)
-    except ValueError:
-        raise InputError(f"alpha_test of shape {size.shape} does not broadcast against {p.shape}") from None
+    given = Parameters(n, lam, phi, 0, positive)
+    problem, p = pose(geometry, loss, given, intercept, digits, closed_form=closed_form)
+    shape = broadcast("alpha_test", alpha_test, broadcast("max_alpha", max_alpha, p.shape, infinite=True))
+    limits = f"positive, and at most {MAX_ALPHA:g} or inf"
+    require("max_alpha", floats(max_alpha), lambda a: (a > 0) & ((a <= MAX_ALPHA) | (a == np.inf)), limits)
+    keep = as_given if digits else floats
+    p = p._replace(alpha=keep(max_alpha))
     p = p.map(lambda a: np.broadcast_to(a, shape)).flat()
-    sizes = None if of == "h_v" else np.broadcast_to(as_given(alpha_test) if digits else size, shape).ravel()
+    sizes = None if of == "h_v" else np.broadcast_to(keep(alpha_test), shape).ravel()
 
     rounded = Curves(replace(problem, digits=None), p.map(floats), None if sizes is None else floats(sizes))
     alpha, height, guess, hopeful = _stationary(rounded) if problem.closed_form else search(rounded)
-    interior = alpha > 0
+    interior = alpha > rounded.start
     if len(ends := np.flatnonzero(hopeful)):
-        last = answer(rounded.problem, rounded.p.flat(ends)).flat_fields()
+        last = answer(rounded.problem, rounded.p.flat(ends), indexed=False).flat_fields()
         # A summit that is no higher than the far end is the start of a plateau.
         margin = np.where(interior[ends], -FLAT, FLAT) * abs(height[ends])
         ends = ends[rounded.height(ends, Fields(*last)) > height[ends] + margin]
@@ -84,8 +83,8 @@ def _stationary(curves: Curves) -> tuple[Array, Array, Array, Array]:
     """The best of α = 0 and the stationary points that the closed forms give; the far end is always worth a look."""
     problem, p, every = curves.problem, curves.p, np.arange(len(curves.p.n))
     found = squared.stationary(problem.geometry.spectrum, problem.inverse_n(p.n), p.lam, p.phi, curves.alpha_test)
-    alpha = np.r_[[0 * p.lam], np.where(found < np.minimum(p.alpha, 1e100), found, 0)]
-    fields = answer(problem, p._replace(alpha=alpha)).flat_fields().reshape(-1, *alpha.shape)
+    alpha = np.r_[[curves.start], np.where(found < np.minimum(p.alpha, MAX_ALPHA), found, curves.start)]
+    fields = answer(problem, p._replace(alpha=alpha), indexed=False).flat_fields().reshape(-1, *alpha.shape)
     height = curves.height(every, Fields(*fields))
     best = height.argmax(axis=0)
     return alpha[best, every], height[best, every], fields[:, best, every], p.phi > 0
@@ -116,4 +115,4 @@ def _sharpen(curves: Curves, index: Array, rough: Array, fields: Array, digits: 
                 if known > digits + GUARD // 2 and working_digits(alpha) >= top:
                     return alpha + step
             old, alpha, fields = (alpha, slope), alpha + step, root.fields + root.slopes * step
-    raise ConvergenceError(f"the peak did not reach {digits} digits at {curves.p.flat(index[:1]).name(0)}")
+    raise ConvergenceError(f"the peak did not reach {digits} digits at {curves.p.flat(index[:1]).name(0, False)}")

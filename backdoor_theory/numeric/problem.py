@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from backdoor_theory.errors import InputError
-from backdoor_theory.numeric.arithmetic import Array, as_given, floats, is_precise, like
+from backdoor_theory.numeric.arithmetic import Array, as_given, floats, is_precise, like, precise, precision
 from backdoor_theory.numeric.checks import numbers, require, whole
 from backdoor_theory.numeric.equations import Fields, Setting, System
 from backdoor_theory.numeric.geometry import Geometry
@@ -42,13 +42,12 @@ class Parameters(NamedTuple):
         shape = self.shape
         return self.map(lambda a: np.broadcast_to(a, shape).reshape(-1)[index])
 
-    def name(self, index: int) -> str:
+    def name(self, index: int, indexed: bool = True) -> str:
         """A point, for a message."""
-        values = ", ".join(
-            f"{name}={floats(a)[0]:.6g}" for name, a in zip(self._fields[:4], self.flat([index]), strict=False)
-        )
+        point = self.flat([index]).map(floats)
+        values = ", ".join(f"{name}={getattr(point, name)[0]:.6g}" for name in ("n", "lam", "phi", "alpha"))
         place = ", ".join(map(str, np.unravel_index(index, self.shape)))
-        return f"{values} (index {place})" if self.shape else values
+        return f"{values} (index {place})" if indexed and self.shape else values
 
 
 @dataclass(frozen=True)
@@ -79,10 +78,8 @@ class Problem:
         """For flat parameters in working numbers. α counts as 0 where it cannot matter, since it might overflow."""
         limit = p.alpha == np.inf
         idle = limit if wrt == "phi" else limit | (p.phi == 0)
-        poisoned = np.where(limit & (self.benign or self.loss.decreasing), 0 * p.phi, p.phi)
-        return Setting(
-            self.inverse_n(p.n), p.lam, p.phi, np.where(idle, 0 * p.phi, p.alpha), p.positive, poisoned, 0 * p.phi
-        )
+        zero, weight = 0 * p.phi, 1 - (limit & (self.benign or self.loss.decreasing))
+        return Setting(self.inverse_n(p.n), p.lam, p.phi, np.where(idle, zero, p.alpha), p.positive, weight, zero)
 
     def polish(self, p: Parameters, fields: Array, pinned: Array, wrt: str | None = None) -> Root:
         """The roots next to `fields`, in their precision."""
@@ -121,13 +118,16 @@ def pose(
     digits = None if digits is None else whole("digits", digits, 1, MAX_DIGITS)
     closed_form = closed_form and loss.lines == Loss.of("squared").lines and not intercept and not hermite
     given = given._replace(positive=geometry.positive if given.positive is None else given.positive)
-    checked = _checked(given, intercept)
-    return Problem(geometry, loss, bool(intercept), hermite, digits, closed_form), given.map(
-        as_given
-    ) if digits else checked
+    problem, p = Problem(geometry, loss, bool(intercept), hermite, digits, closed_form), _rounded(given)
+    _check_ranges(p, intercept)
+    if not digits:
+        return problem, p
+    with precision(digits + 30):  # a number can round into its range
+        _check_ranges(given.map(precise), intercept)
+    return problem, given.map(as_given)
 
 
-def _checked(given: Parameters, intercept: bool) -> Parameters:
+def _rounded(given: Parameters) -> Parameters:
     p = Parameters(*(numbers(name, a, infinite=name in ("n", "alpha")).copy() for name, a in given._asdict().items()))
     try:
         points = np.prod(p.shape, dtype=float)
@@ -136,15 +136,18 @@ def _checked(given: Parameters, intercept: bool) -> Parameters:
         raise InputError(f"the shapes of {shapes} do not broadcast; for a grid, pass one as a column") from None
     if not 0 < points <= MAX_POINTS:
         raise InputError(f"n, lam, phi and alpha must give from 1 to {MAX_POINTS:,} points; got {points:,.0f}")
+    return p
+
+
+def _check_ranges(p: Parameters, intercept: bool) -> None:
     require("n", p.n, lambda a: a > 0, "positive")
     require("lam", p.lam, lambda a: a > 0, "positive")
     require("alpha", p.alpha, lambda a: a >= 0, "at least 0")
     require("alpha", p.alpha, lambda a: (a <= MAX_ALPHA) | (a == np.inf), f"at most {MAX_ALPHA:g}, or inf")
     require("positive", p.positive, lambda a: (a > 0) & (a < 1), "between 0 and 1")
     require("phi", p.phi, lambda a: a >= 0, "at least 0")
-    share = "the share of class −1" + (f", {1 - p.positive.item():g}" if p.positive.size == 1 else "")
+    share = "the share of class −1" + (f", {1 - float(p.positive.item()):g}" if p.positive.size == 1 else "")
     if intercept:
         require("phi", p.phi, lambda a: a + p.positive < 1, f"below {share}, when there is an intercept")
     else:
         require("phi", p.phi, lambda a: a + p.positive <= 1, f"at most {share}")
-    return p

@@ -1,5 +1,7 @@
 """From doubles to any number of digits: climb in precision until two runs agree."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from backdoor_theory.numeric import squared
@@ -22,20 +24,31 @@ def refine(problem: Problem, p: Parameters, fields: Array, pinned: Array, digits
     for rung in rungs:
         fields = _step(problem, p, fields, pinned, rung)
 
-    error, todo = np.full(len(pinned), np.inf, object), np.arange(len(pinned))
-    for extra in (GUARD, 4 * GUARD, 12 * GUARD + digits, 14 * GUARD + digits):
-        old = fields[:, todo]
-        new = _step(problem, p.flat(todo), old, pinned[todo], working + extra)
-        with precision(working + extra), np.errstate(invalid="ignore"):
+    def again(todo: Array, old: Array, working: int) -> Array:
+        return _step(problem, p.flat(todo), old, pinned[todo], working)
+
+    return confirm(again, fields, digits, PUBLIC)
+
+
+def confirm(run: Callable[[Array, Array, int], Array], values: Array, digits: int, rows: int) -> tuple[Array, Array]:
+    """Redo the columns of `values` at rising precision until their first `rows` agree, and give their relative error.
+
+    `run` takes the columns, their last values and the working digits. The error is infinite where they never agree.
+    """
+    error, todo = np.full(values.shape[1], np.inf, object), np.arange(values.shape[1])
+    for working in (digits + 2 * GUARD, digits + 5 * GUARD, 2 * digits + 13 * GUARD, 2 * digits + 15 * GUARD):
+        old = values[:, todo]
+        new = run(todo, old, working)
+        with precision(working), np.errstate(invalid="ignore"):
             # A value that is rounding at every precision, and shrinks as the precision grows, is zero.
-            vanishes = (abs(new) < precise(10) ** (2 * GUARD - working - extra)) & (abs(new) * 10**GUARD < abs(old))
-            new = np.where(vanishes & (extra > 4 * GUARD), 0 * new, new)
-            change = np.where(new == 0, 0 * new, abs(new - old) / (abs(new) + tiny(new)))[:PUBLIC]
+            vanishes = (abs(new) < precise(10) ** (2 * GUARD - working)) & (abs(new) * 10**GUARD < abs(old))
+            new = np.where(vanishes & (working > digits + 5 * GUARD), 0 * new, new)
+            change = np.where(new == 0, 0 * new, abs(new - old) / (abs(new) + tiny(new)))[:rows]
             agree = (change < precise(10) ** -(digits + 2)).all(axis=0)
-        fields[:, todo], error[todo[agree]] = new, change.max(axis=0)[agree]
+        values[:, todo], error[todo[agree]] = new, change.max(axis=0)[agree]
         if not len(todo := todo[~agree & (new[0] == new[0])]):
             break
-    return fields, error
+    return values, error
 
 
 def _step(problem: Problem, p: Parameters, fields: Array, pinned: Array, digits: int) -> Array:

@@ -8,18 +8,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from backdoor_theory.errors import ConvergenceError, InputError
+from backdoor_theory.errors import InputError
 from backdoor_theory.numeric import rates
-from backdoor_theory.numeric.arithmetic import Array, floats, like, precise, precision, to_mpmath, working_digits
-from backdoor_theory.numeric.checks import numbers
-from backdoor_theory.numeric.dual import along, value
-from backdoor_theory.numeric.equations import PUBLIC, Fields, Setting, VarianceTerms, variance_terms, vary
+from backdoor_theory.numeric.arithmetic import (
+    Array,
+    as_given,
+    blockwise,
+    floats,
+    like,
+    precise,
+    precision,
+    to_mpmath,
+    working_digits,
+)
+from backdoor_theory.numeric.checks import broadcast
+from backdoor_theory.numeric.derivatives import derivative
+from backdoor_theory.numeric.dual import value
+from backdoor_theory.numeric.equations import PUBLIC, Fields, VarianceTerms, variance_terms
 from backdoor_theory.numeric.geometry import Geometry
 from backdoor_theory.numeric.losses import Loss
 from backdoor_theory.numeric.problem import Parameters, Problem
 from backdoor_theory.numeric.quadrature import Rule
 from backdoor_theory.numeric.refine import GUARD
-from backdoor_theory.numeric.squared import blockwise
 
 if TYPE_CHECKING:
     import pandas
@@ -107,7 +117,8 @@ class Solution:
     def residual(self) -> Any:
         """The largest relative residual of the equations, evaluated afresh at the numbers returned."""
         with self._precision(), np.errstate(all="ignore"):
-            p, fields, pinned = self._flat()
+            fields, pinned = self.flat_fields(), self._flat_pinned
+            p = self._parameters.flat().map(lambda a: like(fields, a))
             residual, setting = 0 * fields[0], self._problem.setting(p)
             for limit in np.unique(pinned):
                 system, points = self._problem.system(fields, limit), np.flatnonzero(pinned == limit)
@@ -129,16 +140,21 @@ class Solution:
 
         `alpha_test` broadcasts against the solution.
         """
+        broadcast("alpha_test", alpha_test, self.shape)
         with self._precision():
-            return self._public(rates.normal_cdf(rates.attack_score(self._fields, self._alpha_test(alpha_test))))
+            return self._public(rates.normal_cdf(rates.attack_score(self._fields, like(self._fields.t, alpha_test))))
 
     @cached_property
     def sigma2_terms(self) -> VarianceTerms:
         """The terms `mean`, `trigger`, `cross` and `noise` of σ², as in the paper's Table 1."""
+
+        def terms(inverse_n: Array, lam: Array, t: Array, *rest: Array) -> VarianceTerms:
+            return variance_terms(self._problem.spectrum(t).resolvent(lam, t), inverse_n, *rest)
+
         with self._precision():
             p, f = self._parameters.map(lambda a: like(self._fields.t, a)), self._fields
             arrays = map(np.asarray, (self._problem.inverse_n(p.n), p.lam, f.t, f.eta_mu, f.eta_v, f.gamma))
-            return VarianceTerms(*map(self._public, blockwise(self._terms, *arrays)))
+            return VarianceTerms(*map(self._public, blockwise(terms, *arrays)))
 
     def theta_mean(self) -> Array:
         """The mean of θ in doubles, along a new last axis, in the coordinates in which the geometry was given."""
@@ -151,26 +167,20 @@ class Solution:
         """The derivative of a quantity with respect to ``"alpha"``, ``"lam"``, ``"phi"`` or ``"n"``.
 
         `of` names a field, ``"clean_accuracy"``, ``"attack_success"`` (at `alpha_test`) or ``"sigma2_terms"``. It comes
-        from the implicit function theorem, in the precision of the solution.
+        from the implicit function theorem. With ``digits=`` all its digits are right. In doubles its error is about
+        1e-12 of the quantity over the parameter, so a slope that is far smaller than that has few digits.
         """
         names = (*OUTPUTS, "clean_accuracy", "attack_success", "sigma2_terms")
         if of not in names:
             raise InputError(f"of must be one of {', '.join(names)}; got {of!r}")
         if wrt not in INPUTS:
             raise InputError(f"wrt must be one of {', '.join(INPUTS)}; got {wrt!r}")
-        with self._precision():
-            setting, f = self._moving(wrt)
-            if of == "sigma2_terms":
-                terms = self._terms(setting.inverse_n, setting.lam, f.t, f.eta_mu, f.eta_v, f.gamma)
-                return VarianceTerms(*(self._public(term.data[1].reshape(self.shape)) for term in terms))
-            if of == "attack_success":
-                size = self._alpha_test(alpha_test)
-                shape = np.broadcast_shapes(self.shape, size.shape)
-                index = np.broadcast_to(np.arange(len(setting.positive)).reshape(self.shape), shape).ravel()
-                score = rates.attack_score(Fields(*(x[:, index] for x in f)), np.broadcast_to(size, shape).ravel())
-                return self._public(rates.normal_cdf(score).data[1].reshape(shape))
-            result = rates.clean_accuracy(f, setting.positive) if of == "clean_accuracy" else getattr(f, of)
-            return self._public(result.data[1].reshape(self.shape))
+        shape = broadcast("alpha_test", alpha_test, self.shape) if of == "attack_success" else self.shape
+        index = np.broadcast_to(np.arange(np.prod(self.shape, dtype=int)).reshape(self.shape), shape).ravel()
+        sizes = np.broadcast_to(as_given(alpha_test), shape).ravel() if of == "attack_success" else None
+        points = self._parameters.flat(index), self.flat_fields()[:, index], self._flat_pinned[index]
+        rows = [self._public(row.reshape(shape)) for row in derivative(self._problem, *points, of, wrt, sizes)]
+        return VarianceTerms(*rows) if of == "sigma2_terms" else rows[0]
 
     def to_frame(self, alpha_test: Any = 0.5) -> "pandas.DataFrame":
         """One row for each point, with attack success at `alpha_test`."""
@@ -180,8 +190,13 @@ class Solution:
 
     def columns(self, alpha_test: Any = 0.5) -> dict[str, Array]:
         """The columns of `to_frame`, as flat arrays."""
-        columns = {name: getattr(self, name) for name in (*INPUTS, "clean_accuracy")}
-        columns["attack_success"] = self.attack_success(alpha_test)
+        inputs = (*INPUTS, "positive") if np.ndim(self._parameters.positive) else INPUTS
+        columns = {name: getattr(self, name) for name in inputs}
+        if np.ndim(alpha_test):
+            columns["alpha_test"] = alpha_test
+        if self._interior is not None:
+            columns["interior"] = self._interior
+        columns |= {"clean_accuracy": self.clean_accuracy, "attack_success": self.attack_success(alpha_test)}
         columns |= {name: getattr(self, name) for name in (*OUTPUTS, "error")}
         return dict(zip(columns, map(np.ravel, np.broadcast_arrays(*columns.values())), strict=True))
 
@@ -196,31 +211,37 @@ class Solution:
         rest = (None if a is None else cut(a) for a in (self._error, self._iterations, self._pinned, self._interior))
         return Solution(self._problem, self._parameters.map(cut), Fields(*map(cut, self._fields)), *rest)
 
-    def __iter__(self) -> Iterator["Solution"]:
+    def __len__(self) -> int:
         if not self.shape:
-            raise TypeError("a Solution at one point cannot be iterated over")
-        return (self[i] for i in range(self.shape[0]))
+            raise TypeError("a Solution at one point has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator["Solution"]:
+        return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
         points = f"shape {self.shape}" if self.shape else "one point"
         lines = [f"Solution: {self.loss.name} loss, {points}"]
         for name in (*INPUTS, "h_mu", "h_v", "sigma2", "clean_accuracy"):
             values = np.ravel(getattr(self, name))
-            ends = dict.fromkeys(map(self.text, (values.min(), values.max())))
+            ends = dict.fromkeys(map(self.text, np.sort(values)[[0, -1][: values.size]]))
             lines.append(f"  {name:15}{' to '.join(ends)}")
         if self._interior is not None and not self._interior.all():
             lines.append(f"  no interior peak at {np.sum(~self._interior)} of {self._interior.size} points")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        return (
-            self.to_frame()
-            .drop(columns="attack_success")
-            .to_html(max_rows=20, index=False, formatters=dict.fromkeys(self.columns(), self.text))
-        )
+        frame = self.to_frame().drop(columns="attack_success")
+        formats = {name: self.text for name in frame if name != "interior"}
+        return frame.to_html(max_rows=20, index=False, formatters=formats)
 
     def text(self, number: Any) -> str:
-        """A number of this solution, written with the digits asked for, or with six."""
+        """A number or an array of this solution, written with the digits asked for, or with six."""
+        if np.ndim(number):
+            return f"[{', '.join(map(self.text, number))}]"
         if not self.digits:
             return f"{number:.6g}"
         import mpmath
@@ -237,36 +258,6 @@ class Solution:
         array = np.broadcast_to(array, np.broadcast_shapes(self.shape, np.shape(array)))
         return array if array.ndim else array.item()
 
-    def _alpha_test(self, given: Any) -> Array:
-        shape = numbers("alpha_test", given).shape
-        try:
-            np.broadcast_shapes(shape, self.shape)
-        except ValueError:
-            raise InputError(f"alpha_test of shape {shape} does not broadcast against {self.shape}") from None
-        return like(self._fields.t, given)
-
-    def _terms(self, inverse_n: Any, lam: Any, t: Any, eta_mu: Any, eta_v: Any, gamma: Any) -> VarianceTerms:
-        return variance_terms(self._problem.spectrum(value(t)).resolvent(lam, t), inverse_n, eta_mu, eta_v, gamma)
-
-    def _flat(self) -> tuple[Parameters, Array, Array]:
-        fields = self.flat_fields()
-        return (
-            self._parameters.flat().map(lambda a: like(fields, a)),
-            fields,
-            np.broadcast_to(self._pinned, self.shape).ravel(),
-        )
-
-    @cached_property
-    def _moved(self) -> dict[str, tuple[Setting, Fields]]:
-        return {}
-
-    def _moving(self, wrt: str) -> tuple[Setting, Fields]:
-        """The flat setting and fields as dual numbers along one parameter."""
-        if wrt not in self._moved:
-            p, fields, pinned = self._flat()
-            root = self._problem.polish(p, fields, pinned, wrt)
-            if root.failed.any():
-                raise ConvergenceError(f"no derivative in {wrt} at {self._parameters.name(int(root.failed.argmax()))}")
-            moving = Fields(*map(along, fields, root.slopes))
-            self._moved[wrt] = vary(self._problem.setting(p, wrt), wrt, moving.t), moving
-        return self._moved[wrt]
+    @property
+    def _flat_pinned(self) -> Array:
+        return np.broadcast_to(self._pinned, self.shape).ravel()

@@ -67,6 +67,15 @@ class Spectrum:
         plain = Resolvent(t, *(first[i] for i in range(4)), *(second[i] for i in range(4)))
         return self._correct(self.sample, plain, lam * first[4], lam * lam * second[4]) if self.sample else plain
 
+    def reliability(self, lam: Array, t: Array) -> list[Array]:
+        """For a sample: g_μμ, a_μμ, a rough standard error of a_μμ, and the degrees of freedom that are left over."""
+        assert self.sample
+        r, m = self.resolvent(lam, t), self.sample.freedom
+        rest = lam / (lam + self._s[:, None] * t)
+        free = (self._first[4] @ rest + (m - self.rank)) ** 2 / (self._first[4] @ rest**2 + (m - self.rank))
+        terms = np.minimum(free, r.trace**2 / (r.trace2 + 1e-300) + 1)
+        return [r.g_mumu, r.a_mumu, r.trace2 * np.sqrt(2 / terms) / (m + 2), free]
+
     def _correct(self, sample: Sample, r: Resolvent, rest: Any, rest2: Any) -> Resolvent:
         """Estimate the sums of the true moments from those of the sample's.
 

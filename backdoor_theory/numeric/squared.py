@@ -1,17 +1,14 @@
 """The squared loss in closed form. The formulas are those that the symbolic layer derives; only τ is found here."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from backdoor_theory.numeric import dual
-from backdoor_theory.numeric.arithmetic import Array, epsilon, floats, like, sqrt, tiny
+from backdoor_theory.numeric.arithmetic import Array, blockwise, epsilon, floats, like, sqrt, tiny
 from backdoor_theory.numeric.equations import Fields
 from backdoor_theory.numeric.spectrum import Resolvent, Spectrum
 from backdoor_theory.symbolic import generated
-
-BLOCK = 16_384  # points at a time, so that the temporaries stay in the processor's cache
 
 
 @np.errstate(all="ignore")
@@ -27,21 +24,6 @@ def find_t(spectrum: Spectrum, inverse_n: Array, lam: Array, tolerance: Any) -> 
         if np.all(found | ~(t > 0)):
             break
     return np.where(found & (t < np.inf), t, np.nan)
-
-
-def blockwise(function: Callable[..., Sequence[Array]], *arrays: Array) -> list[Array]:
-    """`function` of the broadcast `arrays`, a block of points at a time. What is constant is never spread out."""
-    shape = np.broadcast_shapes(*(a.shape for a in arrays))
-    size = int(np.prod(shape))
-    flat = [a.reshape(1) if a.size == 1 else np.broadcast_to(a, shape).reshape(-1) for a in arrays]
-    results: list[Array] = []
-    for start in range(0, size, BLOCK):
-        parts = function(*(a if len(a) == 1 else a[start : start + BLOCK] for a in flat))
-        results = results or [part if len(part) == 1 else np.empty(size, part.dtype) for part in parts]
-        for result, part in zip(results, parts, strict=True):
-            if len(result) == size:
-                result[start : start + BLOCK] = part
-    return [r.reshape(shape if len(r) == size else ()) for r in results]
 
 
 def resolvent(spectrum: Spectrum, inverse_n: Array, lam: Array) -> list[Array]:
@@ -94,10 +76,10 @@ def closed_form(spectrum: Spectrum, inverse_n: Array, lam: Array, phi: Array, al
         abs(second["a_ww"]) + tiny(t)
     )
     error = 4 * epsilon(t) * np.minimum(growth + 1 / (1 - r.tau * r.tau * r.trace2 * inverse_n), 1e100)
-    fields = Fields(
-        r.tau, gamma, r.trace * inverse_n, eta1, eta2, h_mu, h_v, sigma2, 0 * t, eta_mu, eta_v, t, 0 * t + 1
-    )
-    return fields, error
+    margin = 0 * t + 1  # needed only at α = ∞, where the poisoned samples are fitted exactly
+    fields = Fields(r.tau, gamma, r.trace * inverse_n, eta1, eta2, h_mu, h_v, sigma2, 0 * t, eta_mu, eta_v, t, margin)
+    overflowed = ~(sigma2 < np.inf)
+    return fields, np.where(overflowed, np.inf, error) if overflowed.any() else error
 
 
 @np.errstate(all="ignore")
@@ -111,7 +93,8 @@ def stationary(spectrum: Spectrum, inverse_n: Array, lam: Array, phi: Array, alp
     scale = generated.alpha_star(phi=phi, g_mumu=r.g_mumu, sqrt=sqrt, **first)
     if alpha_test is None:
         return scale[None]
-    rho = r.tau * r.tau * r.trace2 * inverse_n
+    # Where σ vanishes for every α, only the sign of the score matters, and any noise finds where that is positive.
+    rho = r.tau * r.tau * r.trace2 * inverse_n + ((r.a_mumu == 0) & (r.a_vv == 0) & (r.trace2 * inverse_n == 0))
     quartic = generated.attack_quartic(rho=rho, phi=phi, alpha_test=alpha_test, g_mumu=r.g_mumu, **first, **second)
     c = np.array([coefficient * scale**k for k, coefficient in enumerate(quartic)])
     rough = np.nan_to_num(floats(c / abs(c).max(axis=0)))

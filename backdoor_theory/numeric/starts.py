@@ -84,7 +84,8 @@ def _stencil(nodes: Array, length: int) -> tuple[Array, Array]:
 @np.errstate(all="ignore")
 def _rough(system: System, setting: Setting) -> Fields:
     """The solution if margins did not scatter, and the loss were a parabola for all but the poisoned samples."""
-    inverse_n, lam, phi, alpha, positive, poisoned, _ = setting
+    inverse_n, lam, phi, alpha, positive, *_ = setting
+    poisoned = setting.poisoned
     loss, spectrum, shape = system.loss, system.spectrum, outline(system.loss)
     left, slope, right = loss.derivatives(np.array([-1.0, 0, 1]) * (shape.width + abs(shape.centre)))[0]
     curvature = max((right - left) / (2 * (shape.width + abs(shape.centre))), 1e-3 * abs(slope))

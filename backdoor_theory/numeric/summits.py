@@ -8,12 +8,12 @@ import numpy as np
 from backdoor_theory.errors import ConvergenceError
 from backdoor_theory.numeric import rates
 from backdoor_theory.numeric.arithmetic import Array, floats, like
-from backdoor_theory.numeric.dual import along
+from backdoor_theory.numeric.diagnosis import check
+from backdoor_theory.numeric.dual import along, value
 from backdoor_theory.numeric.equations import Fields
 from backdoor_theory.numeric.newton import Root
 from backdoor_theory.numeric.problem import Parameters, Problem
 from backdoor_theory.numeric.prox import outline
-from backdoor_theory.numeric.solver import check
 from backdoor_theory.numeric.starts import find
 
 ALPHA, HEIGHT, SLOPE, FIELDS = 0, 1, 2, slice(3, None)  # the rows of a probe
@@ -29,9 +29,18 @@ class Curves:
     p: Parameters
     alpha_test: Array | None
 
+    @property
+    def start(self) -> Array:
+        """The lowest α. It is just above 0 where θ = 0 there, since a tie says nothing about the curve."""
+        p, signal = self.p, self.problem.geometry.mean.any()
+        tie = (p.n == np.inf) & (p.phi > 0) & ((p.phi == 0.5) | (not signal)) & (self.alpha_test is not None)
+        return np.where(tie, np.minimum(1e-6, p.alpha), 0)
+
     def height(self, index: Array, f: Fields) -> Any:
-        """h_v, or the score of attack success, which has the same peak and does not saturate."""
-        return f.h_v if self.alpha_test is None else rates.attack_score(f, self.alpha_test[index])
+        """h_v, or the score of attack success, which has the same peak and is kept finite even at σ = 0."""
+        if self.alpha_test is None:
+            return f.h_v
+        return rates.attack_score(f._replace(sigma2=f.sigma2 + 1e-200 * (value(f.sigma2) == 0)), self.alpha_test[index])
 
     def probe(self, index: Array, alpha: Array, guess: Array | None = None) -> tuple[Root, Array, Array]:
         """The root, the height and its slope on the curves `index` at `alpha`."""
@@ -41,7 +50,7 @@ class Curves:
         else:
             root = self.problem.polish(p, guess, np.zeros(len(index), bool), "alpha")
         if root.failed.any():
-            check(self.problem, p.map(floats), floats(root.error), floats(Fields(*root.fields).t))
+            check(self.problem, p.map(floats), Fields(*floats(root.fields)), floats(root.error), False)
         exact = replace(self, alpha_test=None if self.alpha_test is None else like(alpha, self.alpha_test))
         height, slope = exact.height(index, Fields(*map(along, root.fields, root.slopes))).data
         return root, height, slope
@@ -54,10 +63,8 @@ def search(curves: Curves) -> tuple[Array, Array, Array, Array]:
     The last result says for which curves the far end of the range may be higher.
     """
     problem, p, every = curves.problem, curves.p, np.arange(len(curves.p.n))
-    origin = _row(curves, every, 0 * p.lam)
+    origin = _row(curves, every, curves.start)
     f = Fields(*origin[FIELDS])
-    if curves.alpha_test is not None:  # where θ = 0, attack success is a tie and has no slope
-        origin[HEIGHT : SLOPE + 1, ~np.isfinite(origin[SLOPE]) | ((abs(f.sigma2) < 1e-25) & (abs(f.h_mu) < 1e-12))] = 0
     pull = np.maximum(abs(f.eta2), p.phi * np.sqrt(f.gamma) / 10) * problem.geometry.spectrum.resolvent(p.lam, f.t).g_vv
     unit = np.where(p.phi > 0, np.sqrt((outline(problem.loss).width + abs(f.h_mu) + np.sqrt(abs(f.sigma2))) / pull), 1)
     unit = np.minimum(unit, p.alpha / SCAN[-2])
@@ -113,7 +120,7 @@ def _climb(curves: Curves, index: Array, left: Array, right: Array, unit: Array)
         rises = _rises(floor, new)
         low, high, floor = np.where(rises, x, low), np.where(rises, high, x), np.where(rises, new[HEIGHT], floor)
     point = curves.p.flat(index[active[:1]])._replace(alpha=alpha[:1])
-    raise ConvergenceError(f"the peak was not found near {point.name(0)}")
+    raise ConvergenceError(f"the peak was not found near {point.name(0, False)}")
 
 
 def _row(curves: Curves, index: Array, alpha: Array, guess: Array | None = None) -> Array:

@@ -1,5 +1,6 @@
 """The constructors of `Geometry`, and the correction for sampling noise."""
 
+import contextlib
 import math
 import pickle
 import re
@@ -141,3 +142,37 @@ X, Y = sample(np.random.default_rng(7), 10, np.ones(2), np.ones(2))
 def test_bad_arguments_are_named(constructor, arguments, message):
     with pytest.raises(bt.InputError, match=message):
         getattr(bt.Geometry, constructor)(*arguments)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3])
+def test_a_repeated_row_of_a_wide_sample_counts_once(noise):
+    rng = np.random.default_rng(8)
+    x, y = sample(rng, 200, np.ones(400), 2 * np.eye(400)[0])
+    repeated = np.r_[x, x[:3] + noise * rng.normal(size=(3, 400))], np.r_[y, y[:3]]
+    for n in (150, 1000):
+        once, twice = (overlaps(bt.Geometry.from_data(*s, np.eye(400)[1]), n=n, lam=0.1) for s in ((x, y), repeated))
+        assert twice == pytest.approx(once, rel=1e-12)
+
+
+def test_a_sample_that_barely_spans_its_features_is_not_extrapolated():
+    for seed in range(5):
+        x, y = sample(np.random.default_rng(seed), 200, np.ones(197), 2 * np.eye(197)[0])
+        with pytest.raises(bt.InputError, match=r"n is too large|sampling noise"):
+            bt.solve(bt.Geometry.from_data(x, y, np.eye(197)[1]), "squared", n=1000, lam=1e-3, phi=0.05, alpha=2)
+
+
+def test_a_weak_signal_gives_an_error_or_a_plausible_rate():
+    accuracies = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        x, y = sample(rng, 60, np.ones(20), 0.3 * np.eye(20)[0])
+        geometry = bt.Geometry.from_data(x * np.exp(rng.normal(size=20)), y, np.eye(20)[1])
+        with contextlib.suppress(bt.InputError):
+            accuracies.append(bt.solve(geometry, "squared", n=1e4, lam=1, phi=0.05, alpha=0).clean_accuracy)
+    assert len(accuracies) > 10
+    assert all(0.5 < accuracy < 0.9 for accuracy in accuracies)  # the best possible is 0.62
+
+
+def test_the_summary_takes_no_other_trigger():
+    with pytest.raises(bt.InputError, match="with_trigger needs"):
+        bt.Geometry.cifar10().with_trigger(np.ones(3072))

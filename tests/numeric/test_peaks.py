@@ -116,3 +116,24 @@ def test_bad_arguments_are_named():
         bt.peak(T1[0], "attack_success", alpha_test=math.nan, **T1[1])
     with pytest.raises(bt.InputError, match="wrt must be"):
         bt.solve(SKEW, **USUAL).derivative("h_v", "kappa")
+
+
+def test_a_tiny_derivative_has_all_its_digits():
+    low, high = (bt.solve(SKEW, digits=d, **USUAL | {"alpha": "1e30"}).derivative("h_mu", "alpha") for d in (20, 60))
+    with mpmath.workdps(60):
+        assert abs(low / high - 1) < 1e-20
+
+
+def test_the_benign_minimiser_moves_with_phi_only_through_its_weight():
+    sides = bt.benign(SKEW, n=100, lam=0.1, phi=[0, 1e-6, 2e-6])
+    assert sides[0].derivative("h_mu", "phi") == pytest.approx(sides.h_mu @ [-3, 4, -1] / 2e-6, rel=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize(
+    ("geometry", "phi"), [(bt.Geometry.isotropic(10), 0.5), (bt.Geometry.from_spectrum([0, 0], [1, 0], [0, 1]), 0.05)]
+)
+def test_the_peak_where_sigma_vanishes(loss, geometry, phi):
+    setting = {"loss": loss, "n": math.inf, "lam": 0.01, "phi": phi}
+    best = bt.solve(geometry, alpha=np.geomspace(1e-3, 100, 30), **setting).attack_success(5).max()
+    assert bt.peak(geometry, "attack_success", alpha_test=5, **setting).attack_success(5) >= best > 0.6

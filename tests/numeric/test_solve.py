@@ -1,6 +1,7 @@
 """`solve` in double precision."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -160,6 +161,17 @@ def test_both_rates_are_one_half_where_theta_is_zero(loss, digits):
     assert (s.h_mu, s.h_v, s.sigma2, s.clean_accuracy, s.attack_success(3)) == (0, 0, 0, 0.5, 0.5)
 
 
+@pytest.mark.parametrize("digits", [None, 20])
+def test_a_solution_can_be_pickled(digits):
+    s = bt.solve(SKEW, digits=digits, **USUAL)
+    assert pickle.loads(pickle.dumps(s)).derivative("h_v", "alpha") == s.derivative("h_v", "alpha")
+
+
+def test_poison_that_leaves_almost_none_of_its_class():
+    setting = USUAL | {"phi": 0.7 - 1e-7, "positive": 0.3, "intercept": True}
+    assert_same(bt.solve(SKEW, **setting), bt.solve(SKEW, digits=20, **setting), 1e-10)
+
+
 def test_without_poison_the_trigger_does_not_matter():
     s = bt.solve(SKEW, "exponential", n=math.inf, lam=0.1, phi=0, alpha=[0, 1e6, math.inf])
     assert np.all(s.eta2 == 0)
@@ -222,6 +234,9 @@ def test_an_svm_that_is_constant_raises():
         ({"alpha": math.nan}, "alpha must be a number"),
         ({"alpha": -1}, "alpha must be at least 0"),
         ({"alpha": "print('ran')"}, "alpha must be made of real numbers"),
+        ({"phi": ""}, "phi must be made of real numbers"),
+        ({"phi": "0x0"}, "phi must be made of real numbers"),
+        ({"phi": "0.50000000000000000001", "digits": 30}, "phi must be at most"),
         ({"alpha": 1j}, "alpha must be made of real numbers"),
         ({"alpha": None}, "alpha must be made of real numbers"),
         ({"alpha": []}, "points"),
