@@ -26,8 +26,8 @@ def norm(a: NDArray) -> NDArray:
 
 def runs(length: int, size: int) -> list[slice]:
     """Slices of nearly equal length, at most ``size``, that cover ``range(length)``."""
-    size = -(-length // -(-length // size))
-    return [slice(start, start + size) for start in range(0, length, size)]
+    count = -(-length // size)
+    return [slice(i * length // count, (i + 1) * length // count) for i in range(count)]
 
 
 def product(a: NDArray, b: NDArray) -> NDArray:

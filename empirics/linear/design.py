@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from empirics.linear.algebra import BLOCK, product, runs
+from empirics.linear.algebra import BLOCK, norm, product, runs
 from empirics.linear.threads import each
 
 ALL = slice(None)
@@ -83,4 +83,4 @@ class Design:
         if self.intercept:
             along = gradient[:, -1:] / self.constant
             gradient = np.hstack([gradient[:, :-1] + along * self.centre, along])
-        return np.linalg.norm(gradient, axis=1)
+        return norm(gradient)

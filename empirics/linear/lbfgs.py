@@ -10,6 +10,7 @@ from empirics.linear.preconditioner import Operator, Preconditioner
 from empirics.linear.risk import Risk
 
 PAIRS = 6
+MARGIN = 0.8  # the share of the tolerance to aim for, so that rounding does not fail the check
 ITERATIONS = 400
 PATIENCE = 30  # iterations without progress
 RESOLUTION = 1e-13  # the fall in the squared gradient that float32 can follow
@@ -50,11 +51,11 @@ class History:
 
 
 class Progress:
-    """How each fit's gradient has been falling."""
+    """How each fit's gradient has been falling. Rounding hides a descent far below ``scale``, or below the first."""
 
-    def __init__(self, excess: NDArray) -> None:
-        self.excess, self.rate = excess, np.ones_like(excess)
-        self.first, self.record, self.waited = np.full((3, len(excess)), np.inf)
+    def __init__(self, excess: NDArray, scale: NDArray) -> None:
+        self.excess, self.scale, self.rate = excess, scale, np.ones_like(excess)
+        self.record, self.waited = np.full((2, len(excess)), np.inf)
 
     def keep(self, fits: NDArray) -> None:
         """Forget all other fits."""
@@ -63,10 +64,10 @@ class Progress:
     def continues(self, excess: NDArray, descent: NDArray) -> NDArray:
         """Record a step, and return which fits both need another and can profit from it."""
         self.excess, self.rate = excess, excess / self.excess
-        self.first = np.where(self.first == np.inf, descent, self.first)
+        self.scale = np.where(self.record == np.inf, np.maximum(descent, self.scale), self.scale)
         self.waited = np.where(descent < self.record / 2, 0, self.waited + 1)
         self.record = np.where(self.waited, self.record, descent)
-        return (excess > 0.8) & (descent > RESOLUTION * self.first) & (self.waited < PATIENCE)
+        return (excess > MARGIN) & (descent > RESOLUTION * self.scale) & (self.waited < PATIENCE)
 
     def about_to_finish(self) -> bool:
         """Whether one more step, even a third as good as the last, will finish every fit."""
@@ -85,7 +86,9 @@ def descend(
     rows = ALL if sample is None else sample
     z, poison, cold = risk.design.single[rows], risk.poison(rows), not w.any()
     margins = Margins(risk.loss, np.zeros((len(w), len(z)), dtype) if cold else poison.margins(z, w).astype(dtype))
-    history, progress = History(*w.shape), Progress(risk.excess(w, gradient))
+    # A loss in float32 rounds the margins themselves, however good the start.
+    scale = dot(margins.curvature * margins.t, margins.t) / len(z) if dtype == np.float32 else np.zeros(len(w))
+    history, progress = History(*w.shape), Progress(risk.excess(w, gradient), scale)
     result, active, trail = w.copy(), np.arange(len(w)), []
     preconditioner.prepare(len(w))
     initial: Operator | None = None

@@ -39,7 +39,8 @@ class Margins:
             rate = dot(change, dt) / n + step * stiffness - descent
             correction = rate / (dot(curvature, squares) / n + stiffness)
             gentle = np.abs(rate) <= descent / 4
-            found = gentle & (np.abs(correction) <= step / 10) | (high - low <= step / 100) | ~(descent > 0)
+            cornered = (high - low <= step / 100) & (rate < descent)  # against a wall, and not up it
+            found = gentle & (np.abs(correction) <= step / 10) | cornered | ~(descent > 0)
             if found.all() or trial == TRIALS - 1:
                 break
             low, high = np.where(rate < 0, step, low), np.where(rate < 0, high, step)

@@ -17,6 +17,11 @@ RTOL = 1e-7
 UNDETERMINED = "So weak a penalty may not determine the coefficients in float64: raise lam, or scale x down"
 
 
+def numbered(shape: tuple[int, ...]) -> NDArray:
+    """An array of that shape whose entries count from 0."""
+    return np.arange(np.prod(shape, dtype=int)).reshape(shape)
+
+
 @dataclass(frozen=True, eq=False)
 class Fits:
     """Fitted classifiers, which score a sample as ``coef @ x + intercept``. Indexing selects among them."""
@@ -29,7 +34,7 @@ class Fits:
     gradient_norm: NDArray
 
     def __getitem__(self, index: Any) -> "Fits":
-        fits = np.arange(self.intercept.size).reshape(self.intercept.shape)[index]
+        fits = numbered(self.intercept.shape)[index]
         coef = self.coef.reshape(-1, self.coef.shape[-1])
         return Fits(coef[fits], self.intercept.take(fits), self.gradient_norm.take(fits))
 
@@ -42,7 +47,7 @@ class Trainer:
 
     def __init__(self, x: ArrayLike, y: ArrayLike, *, loss: str | Loss = "logistic", intercept: bool = False) -> None:
         self._loss = Loss.of(loss)
-        if any(kink.before != kink.after for kink in self._loss.kinks):
+        if self._loss.jumps:
             raise InputError(f"fits need a loss with a continuous slope, unlike {self._loss.name}; try huber-hinge")
         x = inputs.features(x)
         self._solver = Solver(Design(x, inputs.targets(y, len(x)), bool(intercept)))
@@ -66,22 +71,22 @@ class Trainer:
         if trigger is None and alpha.any():
             raise InputError("alpha is the length of a trigger, but no trigger is given")
         triggers = np.zeros(p) if trigger is None else inputs.unit_triggers(trigger, p)
-        which = np.arange(triggers.size // p).reshape(triggers.shape[:-1])
+        which = numbered(triggers.shape[:-1])
         shape = inputs.batch_shape(trigger=which.shape, poisoned=mask.shape[:-1], alpha=alpha.shape, lam=lam.shape)
 
         def flat(array: NDArray, *last: int) -> NDArray:
             return np.broadcast_to(array, (*shape, *last)).reshape(-1, *last)
 
         rtol, tol = float(inputs.positive("rtol", rtol)), None if tol is None else float(inputs.positive("tol", tol))
-        risk = Risk(
-            design, self._loss, triggers.reshape(-1, p), flat(which), flat(alpha), flat(mask, n), flat(lam), tol, rtol
-        )
+        paths = np.broadcast_shapes(which.shape, mask.shape[:-1], lam.shape)
+        attacks = flat(which), flat(alpha), flat(mask, n), flat(lam), flat(numbered(paths))
+        risk = Risk(design, self._loss, triggers.reshape(-1, p), *attacks, tol, rtol)
         w = np.zeros((len(risk), design.d))
         if start is not None:
             w = design.weights(flat(start.coef, p), flat(start.intercept))
         with np.errstate(all="ignore"):  # A trial may overflow; only checked results come back.
-            w, gradient, done = self._solver.minimise(risk, w)
-            norms = design.gradient_norm(gradient)
+            outcome = self._solver.minimise(risk, w)
+        norms, done = outcome.gradient_norm, outcome.done
         if not done.all():
             i = done.argmin()
             advice = f"The tolerance is {tol:g}: raise tol or leave it out" if tol else UNDETERMINED
@@ -89,7 +94,7 @@ class Trainer:
                 f"the {self._loss.name} fit at alpha={risk.alpha[i]:g}, lam={risk.lam[i]:g} "
                 f"stopped at a gradient norm of {norms[i]:.1e}. {advice}."
             )
-        coef, intercept = design.classifier(w)
+        coef, intercept = design.classifier(outcome.w)
         return Fits(coef.reshape(*shape, p), intercept.reshape(shape)[()], norms.reshape(shape)[()])
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from empirics.linear.algebra import cholesky, dot, gram, solve
+from empirics.linear.algebra import cholesky, dot, gram, product, solve
 from empirics.linear.design import Design
 from empirics.linear.risk import Poison, Risk
 
@@ -36,7 +36,7 @@ class Preconditioner:
     def correlated(self) -> bool:
         """Whether a few rows show the columns to be correlated: d·tr C² / (tr C)² is above 2."""
         rows = self.design.single[:: 1 + self.design.n // 64] / np.sqrt(self.diagonal + TINY)
-        inner = np.einsum("ij,kj->ik", rows, rows)
+        inner = product(rows, rows.T)
         between = inner[np.tril_indices(len(rows), -1)]
         return bool(self.design.d * np.mean(between**2) > 2 * inner.diagonal().mean() ** 2)
 

@@ -1,7 +1,8 @@
 """Eq. 2 for a batch of attacks, without ever building a poisoned copy of the data."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Self
 
 import numpy as np
@@ -34,7 +35,9 @@ class Poison:
         """The transpose of :meth:`margins`: the sums of label times row, weighted by ``r``."""
         signed = np.multiply(r, self.sign, dtype=z.dtype, order="C")
         signed.reshape(-1)[self.entries] = poisoned = r.take(self.entries)
-        return product(signed, z) + np.bincount(self.fit, poisoned, len(r))[:, None] * self.shift
+        total = np.bincount(self.fit, poisoned, len(r))[:, None] * self.shift
+        total += product(signed, z)
+        return total
 
     def total(self, r: NDArray) -> NDArray:
         """The sum of ``r`` over the poisoned rows of each fit."""
@@ -55,6 +58,7 @@ class Risk:
     alpha: NDArray
     mask: NDArray  # the poisoned rows
     lam: NDArray
+    path: NDArray  # a number that fits share if they differ only in α
     tol: float | None
     rtol: float
 
@@ -64,7 +68,12 @@ class Risk:
     def __getitem__(self, fits: NDArray) -> Self:
         if np.array_equal(fits, np.arange(len(self))):
             return self
-        return replace(self, which=self.which[fits], alpha=self.alpha[fits], mask=self.mask[fits], lam=self.lam[fits])
+        return replace(self, **{name: getattr(self, name)[fits] for name in ("which", "alpha", "mask", "lam", "path")})
+
+    @property
+    def squared(self) -> bool:
+        """Whether the loss is the squared one, under any name."""
+        return self.loss.lines == Loss.of("squared").lines
 
     @cached_property
     def shift(self) -> NDArray:
@@ -84,7 +93,9 @@ class Risk:
 
     def penalty(self, w: NDArray) -> NDArray:
         """The gradient of the penalty."""
-        return self.lam[:, None] * self.design.penalised * w
+        gradient = self.lam[:, None] * w
+        gradient[:, self.design.p :] = 0
+        return gradient
 
     def gradient(self, w: NDArray, dtype: DTypeLike = float) -> NDArray:
         """The gradients, from one pass over the data in the given precision."""
@@ -94,7 +105,10 @@ class Risk:
             z = self.design.single[rows] if dtype == np.float32 else self.design.rows(rows)
             return poison.combine(z, self.loss.derivatives(poison.margins(z, w))[0])
 
-        return sum(each(part, self.blocks)) / self.design.n + self.penalty(w)
+        total = reduce(iadd, each(part, self.blocks))
+        total /= self.design.n
+        total += self.penalty(w)
+        return total
 
     @cached_property
     def moments(self) -> tuple[NDArray, NDArray]:
@@ -122,4 +136,4 @@ class Risk:
         """
         if self.tol is not None:
             return self.design.gradient_norm(gradient) / self.tol
-        return norm(gradient) / (self.rtol * norm(self.penalty(w)))
+        return norm(gradient) / (self.rtol * self.lam * norm(w[:, : self.design.p]))

@@ -1,6 +1,7 @@
 """fit_path against scikit-learn, and against Newton's method in 120 digits where float64 is no judge."""
 
 import tracemalloc
+from dataclasses import replace
 
 import mpmath
 import numpy as np
@@ -11,6 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import backdoor_theory as bt
 from empirics import Trainer, fit_path
+from empirics.linear.knots import PLACES, interpolate
+from empirics.linear.lbfgs import PATIENCE, History
 
 ALPHAS = np.array([0, 0.5, 3, 20])
 
@@ -88,6 +91,49 @@ def test_coefficients_are_scikit_learns(n, p, lam, loss, intercept):
         assert_close(fits[i], scikit(*poison(x, y, alpha, **attack), loss, lam, intercept))
 
 
+PATHS = {
+    "even": np.linspace(0, 5, 20),
+    "shuffled, with repeats and signs": np.random.default_rng(0).integers(-15, 15, 40),
+    "six decades": np.geomspace(1e-3, 1e3, 16),
+}
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(("n", "p"), [(4000, 5), (60, 60), (30, 90)])
+def test_every_fit_of_long_paths_is_scikit_learns(n, p, path):
+    x, y, attack = mixture(n, p)
+    alphas, lams = PATHS[path], [1e-3, 2e-3]
+    fits = fit_path(x, y, **attack, alpha=alphas[:, None], lam=lams, intercept=True)
+    for i, j in np.ndindex(fits.intercept.shape):
+        assert_close(fits[i, j], scikit(*poison(x, y, alphas[i], **attack), "logistic", lams[j], True))
+
+
+def test_a_long_path_may_stand_still():
+    x, y, attack = mixture(60, 5)
+    attack |= {"poisoned": [], "alpha": PATHS["even"]}
+    fits = fit_path(x, y, **attack)
+    for i in range(20):
+        assert_close(fits[i], scikit(x, y, "logistic", 1e-4, False))
+    assert not fit_path(0 * x, y, **attack).coef.any()
+
+
+def test_interpolation_finds_a_rational_path():
+    def path(alpha):
+        return np.column_stack([np.ones_like(alpha), alpha, alpha**2]) / (1 + alpha**2)[:, None]
+
+    knots, alpha = 10 * PLACES, np.linspace(0.1, 9.9, 12)
+    assert interpolate(knots, path(knots), alpha) == pytest.approx(path(alpha), abs=1e-6)
+
+
+def test_a_warm_start_stops_where_float32_does(monkeypatch):
+    x, y, attack = mixture(4000, 20)
+    trainer, steps, add = Trainer(x, y), [], History.add
+    start = trainer.fit(**attack, alpha=ALPHAS, rtol=1e-2)
+    monkeypatch.setattr(History, "add", lambda *pair: steps.append(add(*pair)))
+    trainer.fit(**attack, alpha=ALPHAS, start=start)
+    assert 0 < len(steps) < PATIENCE
+
+
 def test_the_penalty_is_on_the_mean_loss():
     x, y, _ = mixture(200, 50)
     fit = fit_path(x, y, lam=0.01)
@@ -158,6 +204,15 @@ def test_a_loss_of_ones_own():
     loss = bt.Loss.from_expression(sympy.sqrt(1 + t**2) - t)
     fit = fit_path(x, y, **attack, alpha=2, loss=loss, lam=1e-3, intercept=True)
     assert_close(fit, polished(fit, x, y, "algebraic", 1e-3, True, 2, **attack))
+
+
+def test_the_squared_loss_is_known_by_its_slope():
+    t = sympy.Symbol("t")
+    x, y, attack = mixture(60, 6)
+    own = fit_path(x, y, **attack, alpha=2, loss=bt.Loss.from_expression((1 - t) ** 2 / 2))
+    assert np.array_equal(own.coef, fit_path(x, y, **attack, alpha=2, loss="squared").coef)
+    misnamed = fit_path(x, y, **attack, alpha=2, loss=replace(bt.Loss.of("logistic"), name="squared"))
+    assert np.array_equal(misnamed.coef, fit_path(x, y, **attack, alpha=2).coef)
 
 
 @pytest.mark.parametrize(("loss", "scale", "cap"), [("squared-hinge", 2, np.inf), ("huber-hinge", 1, 1)])
@@ -266,7 +321,8 @@ def test_threads_change_no_result_and_are_given_back():
 
 @pytest.mark.parametrize("loss", ["logistic", "squared"])
 @pytest.mark.parametrize(
-    ("n", "p", "lam"), [(50000, 20, 0.01), (3000, 300, 1e-12), (600, 740, 0.01), (600, 880, 0.01), (300, 3000, 0.01)]
+    ("n", "p", "lam"),
+    [(50000, 20, 0.01), (3000, 300, 1e-12), (600, 740, 0.01), (600, 880, 0.01), (300, 3000, 0.01), (50, 20000, 0.01)],
 )
 def test_memory_is_three_copies_and_a_gram_matrix(n, p, lam, loss):
     x, y, attack = mixture(n, p)
