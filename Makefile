@@ -16,8 +16,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 docs: .venv/.dev
-	$(BIN)/sphinx-build -q -W -b doctest docs docs/_build/doctest
-	$(BIN)/sphinx-build -q -W -b html docs docs/_build/html
+	$(BIN)/sphinx-build -q -W -E -d docs/_build/doctrees -b doctest docs docs/_build/doctest
+	$(BIN)/sphinx-build -q -W -d docs/_build/doctrees -b html docs docs/_build/html
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks
