@@ -3,14 +3,16 @@
 Each row fits 20 trigger strengths, with 5% of the rows poisoned and no intercept. CIFAR-10 is the paper's setting, and
 is left out unless `BACKDOOR_THEORY_CIFAR10` is set. The other data are Gaussian mixtures, with C = I (isotropic) or
 with eigenvalues 1/j in a rotated basis (decaying). `fit_path` gets float64 data and `tol=1e-6`, and its time is the
-best of three, with all checks and copies. "Default" is its time without `tol`. Memory is the peak that `tracemalloc`
-then sees, as a share of three copies of the data plus one Gram matrix on the smaller side.
+best of three (one on CIFAR-10), with all checks and copies. "Default" is its time without `tol`. Memory is the peak
+that `tracemalloc` then sees, as a share of three copies of the data plus one Gram matrix on the smaller side.
 
-scikit-learn is warm-started along the path, and poisoning its data is not timed. Its `lbfgs`, `newton-cg` and (for
-p ≤ n) `newton-cholesky` solvers are tried in float32 and float64 on the first two strengths, each with its tolerance
-tightened until the gradient norm is 1e-6. On CIFAR-10 only the Newton solvers are tried, in float32. The one that
-promises the shortest path then runs it. `Ridge` does the same work for each strength, so it runs four, and its time
-is scaled to 20. The gradient norms, scikit-learn's and then ours, are the worst on the path, recomputed in float64.
+Each scikit-learn fit starts from the solution at the strength before, and poisoning its data is not timed. Its `lbfgs`,
+`newton-cg` and (for p ≤ n) `newton-cholesky` solvers are tried in float32 and float64 on the first and the middle
+strength, each with its tolerance tightened until the gradient norm is 1e-6. The two that promise the shortest path then
+run all of it, and the faster counts. On CIFAR-10 that would take minutes, so only `newton-cg` in float32 runs, which is
+its fastest there, and only at the 1st, 4th, 11th and 17th strengths; the last three stand for the 19 warm starts.
+`Ridge` does the same work for each strength, so it runs three. The gradient norms, scikit-learn's and then ours, are
+the worst among those fits, recomputed in float64.
 """
 
 import os
@@ -41,6 +43,8 @@ MIXTURES = [
     ("isotropic", 20_000, 200, 1e-4),
     ("isotropic", 1_000, 1_000, 1e-2),
     ("isotropic", 500, 5_000, 1e-2),
+    ("isotropic", 100, 10_000, 1e-2),
+    ("isotropic", 50, 20_000, 1e-2),
 ]
 
 
@@ -64,20 +68,22 @@ class Path:
         attack = {"trigger": self.trigger, "poisoned": self.rows, "alpha": self.alphas}
         return fit_path(self.x, self.y, **attack, loss=loss, lam=self.lam, tol=tol).coef
 
-    def theirs(self, model, dtype, count=None):
-        """The time of each fit along the path, and the coefficients."""
+    def theirs(self, model, dtype, strengths, solutions):
+        """The time of the whole path and the worst gradient norm, from fits at the first strength and some others."""
         x, times, coef = self.x.astype(dtype), [], []
-        for alpha in self.alphas[:count]:
-            x[self.rows] = self.x[self.rows] + alpha * self.trigger
+        for i in strengths:
+            x[self.rows] = self.x[self.rows] + self.alphas[i] * self.trigger
+            model.coef_ = (solutions[[i - 1]] * (i > 0)).astype(dtype)
             start = time.perf_counter()
             with warnings.catch_warnings(action="ignore"):  # The gradient norm tells whether it converged.
                 model.fit(x, self.labels)
             times.append(time.perf_counter() - start)
             coef.append(model.coef_.ravel().astype(float))
-        return times, np.array(coef)
+        loss = "squared" if isinstance(model, Ridge) else "logistic"
+        return times[0] + 19 * np.mean(times[1:]), self.gradient_norm(np.array(coef), loss, self.alphas[strengths])
 
-    def gradient_norm(self, coef, loss):
-        shifts = np.outer(self.alphas[: len(coef)], self.trigger)
+    def gradient_norm(self, coef, loss, alphas):
+        shifts = np.outer(alphas, self.trigger)
         scores = coef @ self.x.T
         scores[:, self.rows] += (coef * shifts).sum(axis=1, keepdims=True)
         t = scores * self.labels
@@ -100,36 +106,45 @@ def paths():
         yield Path(spectrum, x, y, trigger, np.linspace(0, 5 * scale, 20), lam)
 
 
-def logistic(path, solver, tol):
-    return LogisticRegression(
-        C=1 / (path.n * path.lam), fit_intercept=False, solver=solver, tol=tol, warm_start=True, max_iter=5000
-    )
+def logistic(path, solver, dtype, strengths, solutions):
+    """scikit-learn's time and gradient norm at the loosest tolerance that will do, or else at the tightest."""
+    # Its tolerance is on the largest entry of the gradient, which is about 3/√p of the norm.
+    for tol in 3 * TOL / np.sqrt(path.p) / np.array([1, 2, 4]):
+        model = LogisticRegression(
+            C=1 / (path.n * path.lam), fit_intercept=False, solver=solver, tol=tol, warm_start=True, max_iter=5000
+        )
+        seconds, norm = path.theirs(model, dtype, strengths, solutions)
+        if norm <= TOL:
+            break
+    return norm > TOL, seconds, norm, model, dtype
 
 
-def trials(path):
-    """The predicted time of each setting of scikit-learn that reaches the gradient norm."""
-    solvers, dtypes = ["newton-cg", "newton-cholesky", "lbfgs"], ["float32", "float64"]
+def best_logistic(path, solutions):
+    """The time, gradient norm and name of scikit-learn's fastest solver."""
     if path.name == "CIFAR-10":
-        solvers, dtypes = solvers[:2], dtypes[:1]
-    for solver, dtype in product(solvers, dtypes):
-        if solver == "newton-cholesky" and path.p > path.n:
-            continue
-        # Its tolerance is on the largest entry of the gradient, which is about 3/√p of the norm.
-        for tol in 3 * TOL / np.sqrt(path.p) / np.array([1, 2, 4]):
-            (cold, warm), coef = path.theirs(logistic(path, solver, tol), dtype, 2)
-            if path.gradient_norm(coef, "logistic") <= TOL:
-                yield cold + 19 * warm, solver, dtype, tol
-                break
+        _, seconds, norm, model, dtype = logistic(path, "newton-cg", "float32", [0, 3, 10, 16], solutions)
+    else:
+        solvers = ["lbfgs", "newton-cg"] + ["newton-cholesky"] * (path.p <= path.n)
+        trials = (logistic(path, *setting, [0, 10], solutions) for setting in product(solvers, ["float32", "float64"]))
+        finals = [(model, dtype) for *_, model, dtype in sorted(trials)[:2]]
+        (seconds, norm), (model, dtype) = min(
+            (path.theirs(*final, np.arange(20), solutions), final) for final in finals
+        )
+    return seconds, norm, f"{model.solver}, {dtype}"
 
 
-def compare(path, loss, model, dtype):
-    times, coef = path.theirs(model, dtype, 4 if loss == "squared" else None)
-    theirs = np.mean(times) * len(path.alphas)
-    ours, default = (best_of(lambda tol=tol: path.ours(loss, tol), 3) for tol in (TOL, None))
+def compare(path, loss):
     tracemalloc.start()
     path.ours(loss)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    solutions, repeats = path.ours(loss, TOL), 1 if path.name == "CIFAR-10" else 3
+    ours, default = (best_of(lambda tol=tol: path.ours(loss, tol), repeats) for tol in (TOL, None))
+    if loss == "squared":
+        model, solver = Ridge(alpha=path.n * path.lam, fit_intercept=False), "cholesky, float64"
+        theirs, norm = path.theirs(model, "float64", [0, 10, 19], solutions)
+    else:
+        theirs, norm, solver = best_logistic(path, solutions)
     return {
         "Data": path.name,
         "n × p": f"{path.n} × {path.p}",
@@ -137,18 +152,14 @@ def compare(path, loss, model, dtype):
         "scikit-learn": duration(theirs),
         "`fit_path`": duration(ours),
         "Ratio": f"{theirs / ours:.1f}×",
-        "Gradient norms": " / ".join(f"{path.gradient_norm(c, loss):.1e}" for c in (coef, path.ours(loss, TOL))),
+        "Gradient norms": f"{norm:.1e} / {path.gradient_norm(solutions, loss, path.alphas):.1e}",
         "Default": duration(default),
         "Memory": f"{peak / (3 * path.x.nbytes + 8 * min(path.n, path.p) ** 2):.0%}",
+        "Its solver": solver,
     }
 
 
 def run():
-    logistics, ridges = [], []
-    for path in paths():
-        _, solver, dtype, tol = min(trials(path))
-        row = compare(path, "logistic", logistic(path, solver, tol), dtype)
-        logistics.append(row | {"Its solver": f"{solver}, {dtype}"})
-        ridges.append(compare(path, "squared", Ridge(alpha=path.n * path.lam, fit_intercept=False), "float64"))
-    yield "Logistic loss, against `LogisticRegression`:", logistics
-    yield "Squared loss, against `Ridge` in float64:", ridges
+    logistics, ridges = zip(*((compare(path, "logistic"), compare(path, "squared")) for path in paths()), strict=True)
+    yield "Logistic loss, against `LogisticRegression`:", list(logistics)
+    yield "Squared loss, against `Ridge`:", list(ridges)
