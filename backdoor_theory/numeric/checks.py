@@ -44,12 +44,13 @@ def broadcast(name: str, given: Any, shape: tuple[int, ...], infinite: bool = Fa
         raise InputError(f"{name} of shape {array.shape} does not broadcast against the others, of {shape}") from None
 
 
-def unit(name: str, vector: Array) -> Array:
-    """`vector` at length 1."""
-    if not vector.any():
+def unit(name: str, vectors: Array) -> Array:
+    """The vectors along the last axis, at length 1."""
+    largest = abs(vectors).max(axis=-1, keepdims=True, initial=0)
+    if not largest.all():
         raise InputError(f"{name} must not be zero")
-    scaled = vector / abs(vector).max()
-    return scaled / np.linalg.norm(scaled)
+    scaled = vectors / largest  # so that the squares neither overflow nor vanish
+    return scaled / np.linalg.norm(scaled, axis=-1, keepdims=True)
 
 
 def whole(name: str, given: Any, low: int, high: float) -> int:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from backdoor_theory.errors import InputError
+from backdoor_theory.numeric.checks import unit
 
 
 def real(name: str, value: ArrayLike) -> NDArray:
@@ -59,11 +60,7 @@ def unit_triggers(trigger: ArrayLike, p: int) -> NDArray:
     v = real("trigger", trigger).astype(float)
     if v.shape[-1:] != (p,):
         raise InputError(f"trigger must have an entry for each of the {p} columns of x, but has shape {v.shape}")
-    largest = np.abs(v).max(axis=-1, keepdims=True)
-    if not largest.all():
-        raise InputError("trigger must not be zero")
-    v /= largest
-    return v / np.linalg.norm(v, axis=-1, keepdims=True)
+    return unit("trigger", v)
 
 
 def masks(poisoned: ArrayLike, target: NDArray) -> NDArray:
