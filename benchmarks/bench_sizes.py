@@ -17,7 +17,8 @@ USUAL = {"n": 3000, "lam": 0.003, "phi": 0.1}
 MILLION = """
 import resource, time, numpy as np, backdoor_theory as bt
 start = time.perf_counter()
-s = bt.solve(bt.Geometry.cifar10(), "{}", n=9600, lam=np.geomspace(1e-4, 1, {})[:, None], phi=0.05, alpha=np.linspace(0, 3, {}))
+loss, lam, alpha = "{}", np.geomspace(1e-4, 1, {})[:, None], np.linspace(0, 3, {})
+s = bt.solve(bt.Geometry.cifar10(), loss, n=9600, lam=lam, phi=0.05, alpha=alpha)
 s.clean_accuracy, s.attack_success()
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
