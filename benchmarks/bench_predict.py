@@ -3,6 +3,7 @@
 Each time is the best of five runs of a whole process. Its ratio is to the import that heads its table.
 """
 
+import re
 import sys
 import tempfile
 
@@ -14,7 +15,11 @@ def against(modules, lines):
     yield {"command": f"`import {modules}`", "time": duration(base), "ratio": "1"}
     for line in lines:
         seconds = process(SCRIPT, *line.split())
-        yield {"command": f"`{line.split('/')[0]}`", "time": duration(seconds), "ratio": f"{seconds / base:.2f}"}
+        yield {
+            "command": f"`{re.sub(r'[^ ]*/', '', line)}`",
+            "time": duration(seconds),
+            "ratio": f"{seconds / base:.2f}",
+        }
 
 
 def run():

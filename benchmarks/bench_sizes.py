@@ -105,8 +105,9 @@ def closed_forms():
 
 
 def run():
+    # First, while this process is small: a child inherits its parent's peak memory.
+    yield "A million points, with both rates, in a process of their own:", list(millions())
     yield "Every loss:", list(losses())
     yield "The logistic loss as p grows:", list(dimensions())
     yield "Peaks:", list(peaks())
-    yield "A million points, with both rates, in a process of their own:", list(millions())
     yield "The squared loss at a million α on isotropic data:", closed_forms()

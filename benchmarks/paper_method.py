@@ -13,12 +13,15 @@ W /= W.sum()
 
 def pull(x, delta):
     """f(x), by Newton's method on the prox from the inflection point of the sigmoid."""
-    u, change = np.minimum(np.maximum(0, x), x + delta), np.inf
-    while np.max(np.abs(change)) > 1e-12 * (1 + np.abs(u).max()):
+    u = np.minimum(np.maximum(0, x), x + delta)
+    tolerance = 1e-12 * (1 + abs(u).max())
+    while True:
         f = expit(-u)
-        change = (x + delta * f - u) / (1 + delta * f * (1 - f))
-        u = u + change
-    return expit(-u)
+        shift = delta * f
+        change = (x + shift - u) / (1 + shift * (1 - f))
+        u += change
+        if abs(change).max() < tolerance:
+            return expit(-u)
 
 
 def sweep(s, counts, mu, v, n, lam, phi, alphas):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from backdoor_theory.errors import InputError
+from backdoor_theory.numeric.checks import numbers, unit
 
 Classifier = Callable[[NDArray], NDArray]
 """Maps samples to scores, positive for class +1. Further axes of the scores stand for several models."""
@@ -17,11 +18,8 @@ Classifier = Callable[[NDArray], NDArray]
 
 def unit_trigger(direction: ArrayLike) -> NDArray:
     """`direction` scaled to unit length."""
-    v = np.asarray(direction, dtype=float)
-    if not np.isfinite(v).all() or not v.any():
-        raise InputError("the trigger must be finite and not zero")
-    v = v / np.abs(v).max()  # so that the squares neither overflow nor vanish
-    return v / np.linalg.norm(v)
+    v = numbers("trigger", direction)
+    return unit("trigger", v.ravel()).reshape(v.shape)
 
 
 def patch_trigger(shape: tuple[int, ...] = (32, 32, 3), size: int = 2, at: tuple[int, int] = (0, 0)) -> NDArray:

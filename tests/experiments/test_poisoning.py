@@ -64,7 +64,7 @@ def test_eigenvector_and_random_triggers():
         (lambda: poisoning.choose_poisoned(Y, np.nan), "between"),
         (lambda: poisoning.poison(np.zeros((100, 1)), Y, [1], [1], 1), "only samples of class"),
         (lambda: poisoning.add_trigger(np.zeros((1, 3, 32, 32)), poisoning.patch_trigger(), 1), "shape"),
-        (lambda: poisoning.unit_trigger([0, 0]), "not zero"),
+        (lambda: poisoning.unit_trigger([0, 0]), "must not be zero"),
         (lambda: poisoning.patch_trigger(at=(31, 0)), "does not fit"),
     ],
 )

@@ -233,7 +233,7 @@ def test_one_feature_needs_a_trigger():
         ("phi must be", {"phi": [0.1, 5]}),
         ("n must be a whole", {"n": 2.5}),
         ("trigger has 3 values", {"trigger": [1, 2, 3]}),
-        ("not zero", {"trigger": np.zeros(30)}),
+        ("must not be zero", {"trigger": np.zeros(30)}),
         ("same as the clean", {"triggered": X}),
         ("same inputs", {"triggered": X[:9]}),
         ("hinge", {"loss": "hinge"}),
