@@ -66,10 +66,12 @@ class Schedule:
             self.effort = min(MAX_EFFORT, self.effort * min(2, max(1.25, shortfall)))
         return ~coarse & ~hopeless, hopeless
 
-    def advance(self, going: Array, stride: float) -> None:
+    def advance(self, going: Array, stride: float, iteration: int) -> None:
         """Keep the points `going`. The next step will be about the square of `stride`, and needs twice those digits."""
         self._before, self._stalled = self._before[going], self._stalled[going]
-        self.digits = min(self.full, max(4, 2 - 4 * np.log10(stride))) if stride < 1 else 4
+        # A slow root may be ill-conditioned, as near p = n, and then the error of a rough rule sets the stride.
+        least = min(max(4, iteration - 2), 10)
+        self.digits = min(self.full, max(least, 2 - 4 * np.log10(stride))) if stride < 1 else least
 
 
 @np.errstate(all="ignore")
@@ -107,7 +109,7 @@ def newton(system: System, setting: Setting, state: Array, near: bool, wrt: str 
             setting = setting.take(going)
         # The median point sets the pace, and later the best, so that points that are lost hold up no others.
         pace = np.sort(stride[going])[len(active) // 2 if iteration < 10 else 0]
-        schedule.advance(going, 0 if is_precise(state) else pace)
+        schedule.advance(going, 0 if is_precise(state) else pace, iteration)
     return root
 
 

@@ -127,6 +127,14 @@ def test_closed_forms_equal_the_general_solver(overlap):
     assert_same(closed, bt.solve(geometry, "squared", closed_form=False, **grid), 1e-10)
 
 
+@pytest.mark.parametrize("loss", SMOOTH)
+def test_the_interpolation_threshold_with_an_intercept(loss):
+    geometry = bt.Geometry.from_spectrum([78, 14, 0.25], [0.5, 0.7, 0.3], [1, 1, -1], [90, 334, 216])
+    for n in (639.6, 640, 640.4):
+        setting = {"n": n, "lam": 1e-7, "phi": 0.05, "alpha": 1, "intercept": True, "positive": 0.6}
+        assert_same(bt.solve(geometry, loss, **setting), bt.solve(geometry, loss, digits=15, **setting), 1e-10)
+
+
 def test_a_grid_equals_its_points_in_any_order():
     lam, alpha = np.geomspace(1e-3, 0.5, 30)[:, None], np.linspace(0, 30, 41)
     grid = bt.solve(SKEW, n=300, lam=lam, phi=0.05, alpha=alpha)
