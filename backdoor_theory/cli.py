@@ -10,7 +10,7 @@ import click
 from backdoor_theory.errors import ConvergenceError, InputError
 
 COMMANDS = {
-    "predict": ("backdoor_theory.numeric.cli", "Predict accuracy and attack success along α."),
+    "predict": ("empirics.prediction", "Predict accuracy and attack success along α."),
     "formula": ("backdoor_theory.symbolic.cli", "Print or evaluate a closed form."),
     "verify": ("verification.cli", "Check every claim of the paper."),
     "reproduce": ("empirics.cli", "Train models and draw the paper's figures."),

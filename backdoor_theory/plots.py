@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from backdoor_theory.arithmetic import floats
 from backdoor_theory.errors import InputError
-from backdoor_theory.numeric.arithmetic import floats
-from backdoor_theory.numeric.solution import Solution
+from backdoor_theory.results.solution import Solution
 from backdoor_theory.style import BLUE, GREEN, GREY, RED, figure_style
 
 

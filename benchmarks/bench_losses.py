@@ -12,7 +12,7 @@ import sympy
 from sympy import Max, Piecewise, Rational, cosh, exp, log, sqrt
 
 import backdoor_theory as bt
-from backdoor_theory.numeric.arithmetic import precise, precision
+from backdoor_theory.arithmetic import precise, precision
 from benchmarks.timing import best_of, duration
 
 t = sympy.Symbol("t")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from backdoor_theory.errors import InputError
-from backdoor_theory.numeric.checks import numbers, require
+from backdoor_theory.validation import numbers, require
 
 
 class Split(NamedTuple):

@@ -9,8 +9,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from backdoor_theory.numeric.checks import whole
 from backdoor_theory.output import Rows
+from backdoor_theory.validation import whole
 from empirics.agreement import Agreement
 from empirics.cifar import CLASSES, cifar10, class_numbers
 from empirics.sweep import Run, fingerprint, sweep

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from backdoor_theory.errors import InputError
-from backdoor_theory.numeric.checks import numbers, unit
+from backdoor_theory.validation import numbers, unit
 
 Classifier = Callable[[NDArray], NDArray]
 """Maps samples to scores, positive for class +1. Further axes of the scores stand for several models."""

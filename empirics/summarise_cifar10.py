@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from backdoor_theory.numeric.geometry import CIFAR10, Geometry
+from backdoor_theory.model.geometry import CIFAR10, Geometry
 from empirics.cifar import cifar10
 from empirics.poisoning import patch_trigger
 

@@ -19,7 +19,7 @@ from rich import progress
 from rich.console import Console
 
 from backdoor_theory.errors import InputError
-from backdoor_theory.numeric.checks import whole
+from backdoor_theory.validation import whole
 from empirics.workers import on_cluster, on_this_machine
 
 FORMAT = 1

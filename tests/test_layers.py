@@ -1,4 +1,4 @@
-"""Imports run one way: symbolic ← numeric ← verification, empirics."""
+"""Imports run one way: backdoor_theory ← verification, empirics."""
 
 import ast
 from pathlib import Path
@@ -7,10 +7,9 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 ABOVE = {
-    "backdoor_theory/symbolic": ["backdoor_theory.numeric", "backdoor_theory.plots"],
     "backdoor_theory": ["verification", "empirics", "torch", "benchmarks"],
     "verification": ["empirics", "torch", "benchmarks"],
-    "empirics": ["verification", "benchmarks", "sklearn"],
+    "empirics": ["verification", "benchmarks"],
 }
 
 

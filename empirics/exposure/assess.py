@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from backdoor_theory.errors import InputError
-from backdoor_theory.numeric.losses import Loss
+from backdoor_theory.losses.loss import Loss
 from empirics.exposure.pair import Pair
 from empirics.exposure.report import Audit, Source
 from empirics.exposure.sample import Sample

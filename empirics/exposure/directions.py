@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from backdoor_theory.numeric import eigen
+from backdoor_theory.model import eigen
 from empirics.exposure.report import Direction, Finding, Spectrum
 from empirics.exposure.study import AGREEMENT, Settings, Study
 from empirics.exposure.theory import resistance

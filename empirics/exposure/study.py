@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from backdoor_theory.numeric.losses import Loss
+from backdoor_theory.losses.loss import Loss
 from empirics.exposure.report import Figure, Finding
 from empirics.exposure.theory import Theory
 from empirics.exposure.trials import Attack, Trials, Trigger, draw_split

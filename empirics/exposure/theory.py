@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from backdoor_theory.errors import ConvergenceError, InputError
-from backdoor_theory.numeric.geometry import Geometry
-from backdoor_theory.numeric.losses import Loss
-from backdoor_theory.numeric.solver import solve
+from backdoor_theory.losses.loss import Loss
+from backdoor_theory.model.geometry import Geometry
+from backdoor_theory.results.solving import solve
 from empirics.exposure.report import Figure, Finding
 from empirics.exposure.trials import Trigger
 from empirics.poisoning import random_trigger

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backdoor_theory.numeric.losses import Loss
+from backdoor_theory.losses.loss import Loss
 from empirics.linear.path import Fits, Trainer
 from empirics.poisoning import attack_success, clean_accuracy
 

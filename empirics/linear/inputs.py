@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from backdoor_theory.errors import InputError
-from backdoor_theory.numeric.checks import unit
+from backdoor_theory.validation import unit
 
 
 def real(name: str, value: ArrayLike) -> NDArray:

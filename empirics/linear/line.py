@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from backdoor_theory.numeric.losses import Loss
+from backdoor_theory.losses.loss import Loss
 from empirics.linear.algebra import dot
 
 TRIALS = 60

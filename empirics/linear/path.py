@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from backdoor_theory.errors import ConvergenceError, InputError
-from backdoor_theory.numeric.losses import Loss
+from backdoor_theory.losses.loss import Loss
 from empirics.linear import inputs
 from empirics.linear.design import Design
 from empirics.linear.risk import Risk

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from backdoor_theory import InputError
-from backdoor_theory.numeric.geometry import CIFAR10
+from backdoor_theory.model.geometry import CIFAR10
 from empirics import cifar
 from empirics.summarise_cifar10 import summary
 

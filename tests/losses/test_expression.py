@@ -15,7 +15,7 @@ from sympy.codegen.cfunctions import log1p
 from sympy.codegen.numpy_nodes import logaddexp
 
 import backdoor_theory as bt
-from backdoor_theory.numeric.arithmetic import precise, precision, to_mpmath
+from backdoor_theory.arithmetic import precise, precision, to_mpmath
 
 t = sympy.Symbol("t", real=True)
 derive = cache(bt.Loss.from_expression)

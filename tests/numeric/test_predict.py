@@ -96,7 +96,11 @@ def test_bad_input_exits_2_with_one_message(data, line, message):
 
 
 @pytest.mark.parametrize(
-    ("line", "unwanted"), [("--help", "numpy"), ("predict --loss squared", "sympy matplotlib pandas torch empirics")]
+    ("line", "unwanted"),
+    [
+        ("--help", "numpy"),
+        ("predict --loss squared", "sympy matplotlib pandas torch empirics.linear empirics.exposure"),
+    ],
 )
 def test_start_up_imports_only_what_runs(line, unwanted):
     code = f"import sys, backdoor_theory.cli as c; c.main({line.split()}, standalone_mode=False); print(*sys.modules)"

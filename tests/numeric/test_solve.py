@@ -12,9 +12,9 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import backdoor_theory as bt
-from backdoor_theory.numeric import newton, starts
-from backdoor_theory.numeric.dual import along
-from backdoor_theory.numeric.quadrature import Rule, expectations
+from backdoor_theory.solver import newton, starts
+from backdoor_theory.solver.dual import along
+from backdoor_theory.solver.quadrature import Rule, expectations
 
 FIELDS = ["tau", "gamma", "delta", "eta1", "eta2", "h_mu", "h_v", "sigma2", "intercept"]
 SMOOTH = ["squared", "logistic", "exponential", "algebraic"]

@@ -1,0 +1,12 @@
+from . import plots as plots
+from . import symbolic as symbolic
+from .errors import ConvergenceError as ConvergenceError
+from .errors import InputError as InputError
+from .losses.loss import Loss as Loss
+from .model.geometry import Geometry as Geometry
+from .model.mixture import Component as Component
+from .results.asymptotics import large_alpha_h_v as large_alpha_h_v
+from .results.peaks import peak as peak
+from .results.solution import Solution as Solution
+from .results.solving import benign as benign
+from .results.solving import solve as solve

@@ -1,0 +1,190 @@
+"""The two kinds of number that the solver runs on, behind one set of functions.
+
+An array of floats gets numpy. An array of dtype object holds MPFR numbers and gets gmpy2, at the precision of the
+enclosing `precision` block. mpmath is only the form in which callers pass and receive such numbers: it is several
+times slower, and its precision belongs to the caller.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from decimal import Decimal
+from numbers import Rational
+from typing import Any, TypeVar
+
+import numpy as np
+
+Array = Any  # a numpy array or scalar of either kind
+Function = TypeVar("Function", bound=Callable[..., Any])
+COMPILABLE: list[Callable[..., Any]] = []
+POINTS = 16_384  # at a time in `blockwise`, so that the temporaries stay in the processor's cache
+
+
+def precision(digits: int) -> AbstractContextManager[Any]:
+    """Inside this block, and in this thread only, precise numbers carry `digits` decimal digits."""
+    import gmpy2
+
+    return gmpy2.context(precision=math.ceil(digits * math.log2(10)))
+
+
+def is_precise(x: Array) -> bool:
+    dtype = getattr(x, "dtype", None)
+    return (np.asarray(x).dtype if dtype is None else dtype).hasobject
+
+
+def working_digits(model: Array) -> float:
+    """The decimal digits of arithmetic on numbers of the kind of `model`."""
+    if not is_precise(model):
+        return 16
+    import gmpy2
+
+    return gmpy2.get_context().precision / math.log2(10)
+
+
+def epsilon(model: Array) -> Any:
+    """The size of one rounding in arithmetic on numbers of the kind of `model`."""
+    if not is_precise(model):
+        return 2.0**-53
+    import gmpy2
+
+    return gmpy2.exp2(-gmpy2.get_context().precision)
+
+
+def tiny(model: Array) -> Any:
+    """A number just above underflow, to add to a divisor that may be 0."""
+    if not is_precise(model):
+        return 1e-290
+    import gmpy2
+
+    return gmpy2.exp2(-(2**29))
+
+
+def as_given(values: Any) -> Array:
+    """A copy that keeps every number as it was given, also where floats and strings are mixed."""
+    return np.array(values, dtype=None if hasattr(values, "__array__") else object)
+
+
+@np.errstate(all="ignore")
+def precise(values: Any) -> Array:
+    """`values` at the working precision. Strings, fractions, mpmath and sympy numbers do not pass through a float."""
+    import gmpy2
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, str | Decimal):
+            text = str(value).strip()
+            if not text:
+                raise ValueError("a blank is no number")
+            return gmpy2.mpfr(gmpy2.mpq(text, 10)) if "/" in text else gmpy2.mpfr(text, 0, 10)
+        if isinstance(value, Rational):
+            return gmpy2.mpfr(gmpy2.mpq(int(value.numerator), int(value.denominator)))
+        if hasattr(value, "evalf"):
+            value = value.evalf(int(working_digits(gmpy2.mpfr())) + 5)
+        if hasattr(value, "_mpf_"):
+            bits = gmpy2.get_context().precision
+            sign, mantissa, exponent, _ = (value(prec=bits) if callable(value) else value)._mpf_  # mpmath.pi is lazy
+            if mantissa:
+                return gmpy2.mpfr(-mantissa if sign else mantissa) * gmpy2.exp2(exponent)
+        return gmpy2.mpfr(value if isinstance(value, gmpy2.mpfr) else float(value))
+
+    return np.asarray(np.frompyfunc(convert, 1, 1)(np.asarray(values, dtype=object)), dtype=object)
+
+
+def floats(values: Any) -> Array:
+    """`values`, in any form that `precise` takes, rounded to doubles."""
+    array = np.asarray(values)
+    try:
+        return array.astype(float, copy=False)
+    except (ValueError, OverflowError):  # such as "1/3"
+        with precision(20):
+            return precise(values).astype(float)
+
+
+def like(model: Array, values: Any) -> Array:
+    """`values` as numbers of the kind of `model`."""
+    return precise(values) if is_precise(model) else floats(values)
+
+
+def to_mpmath(values: Array) -> Array:
+    """Precise numbers as ``mpmath.mpf``, with all their bits whatever mpmath's precision is."""
+    import gmpy2
+    import mpmath
+
+    def convert(value: Any) -> Any:
+        if not isinstance(value, gmpy2.mpfr) or not gmpy2.is_regular(value):
+            return mpmath.mpf(float(value))
+        return mpmath.mp.make_mpf(mpmath.libmp.from_man_exp(*map(int, value.as_mantissa_exp())))
+
+    return np.asarray(np.frompyfunc(convert, 1, 1)(values), dtype=object)
+
+
+def _elementwise(name: str, double: Callable[..., Array]) -> Callable[..., Array]:
+    def function(x: Array, *more: Array) -> Array:
+        if isinstance(x, float) or not is_precise(x):
+            return double(x, *more)
+        import gmpy2
+
+        return np.frompyfunc(getattr(gmpy2, name), 1 + len(more), 1)(x, *more)
+
+    return function
+
+
+def compilable(function: Function) -> Function:
+    """Mark a function that compiled code calls. It stays plain Python, and numba is not imported."""
+    COMPILABLE.append(function)
+    return function
+
+
+def _erfc(x: Array) -> Array:
+    from scipy.special import erfc
+
+    return erfc(x)
+
+
+exp = _elementwise("exp", np.exp)
+log = _elementwise("log", np.log)
+log1p = _elementwise("log1p", np.log1p)
+sqrt = _elementwise("sqrt", np.sqrt)
+hypot = _elementwise("hypot", np.hypot)
+sin = _elementwise("sin", np.sin)
+acos = _elementwise("acos", np.arccos)
+sinh = _elementwise("sinh", np.sinh)
+asinh = _elementwise("asinh", np.arcsinh)
+erfc = _elementwise("erfc", _erfc)
+
+
+def pi(model: Array) -> Array:
+    return acos(like(model, -1))
+
+
+def blockwise(function: Callable[..., Sequence[Array]], *arrays: Array) -> list[Array]:
+    """`function` of the broadcast `arrays`, a block of points at a time. What is constant is never spread out."""
+    shape = np.broadcast_shapes(*(a.shape for a in arrays))
+    size = int(np.prod(shape))
+    flat = [a.reshape(1) if a.size == 1 else np.broadcast_to(a, shape).reshape(-1) for a in arrays]
+    results: list[Array] = []
+    for start in range(0, size, POINTS):
+        parts = function(*(a if len(a) == 1 else a[start : start + POINTS] for a in flat))
+        results = results or [part if len(part) == 1 else np.empty(size, part.dtype) for part in parts]
+        for result, part in zip(results, parts, strict=True):
+            if len(result) == size:
+                result[start : start + POINTS] = part
+    return [r.reshape(shape if len(r) == size else ()) for r in results]
+
+
+def solve_linear(matrices: Array, sides: Array) -> Array:
+    """Solve a stack of systems of shapes (B, k, k) and (B, k, r). A singular one gives NaN and spares the others."""
+    if not is_precise(matrices):
+        try:
+            return np.linalg.solve(matrices, sides)
+        except np.linalg.LinAlgError:
+            pass
+    rows, each, size = np.concatenate([matrices, sides], axis=2), np.arange(len(sides)), sides.shape[1]
+    for j in range(size):  # Gauss-Jordan with partial pivoting
+        best = j + np.argmax(abs(rows[:, j:, j]), axis=1)
+        pivot = rows[each, best] / rows[each, best, j][:, None]
+        rows[each, best] = rows[:, j]
+        rows -= rows[:, :, j, None] * pivot[:, None]
+        rows[:, j] = pivot
+    return rows[:, :, size:]

@@ -1,0 +1,1 @@
+"""Convex losses of the margin: the built-in ones, and those from sympy expressions."""

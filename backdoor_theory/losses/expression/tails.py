@@ -1,0 +1,211 @@
+"""Rewrites a formula so that it neither cancels nor overflows in one tail.
+
+Every rewriting is an identity wherever its result is real. Numbers serve only to choose among identities, so a poor
+choice gives a formula that `stages` will not use, never a wrong one.
+"""
+
+from collections import defaultdict
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import mpmath
+import sympy
+from sympy import Add, Expr, Mul, S, count_ops, exp
+
+from backdoor_theory.losses.expression.algebra import expand, is_small, mean_root, product, times
+from backdoor_theory.losses.expression.functions import Acot, Excess, Expm1, Log1p, t
+
+mp = mpmath.MPContext()  # its exponents are unbounded, and its precision is nobody else's
+mp.prec = 400
+#: The largest formula that is worth rewriting further, and the most parts that one `Tail` looks at.
+OPERATIONS, PARTS = 300, 400
+
+
+class TooIntricate(Exception):
+    """A rewriting has used up its allowance of work."""
+
+
+def _geometric(a: Expr, b: Expr, n: int) -> Expr:
+    """(aⁿ − bⁿ)/(a − b)."""
+    return Add(*(product(a**k, b ** (n - 1 - k)) for k in range(n)))
+
+
+class Tail:
+    """Rewrites formulas for t → +∞ (`side` 1) or t → −∞ (`side` −1)."""
+
+    def __init__(self, side: int, distance: float = 2.0**100) -> None:
+        self.far = mp.mpf(side * distance)
+        self.size, self.tidy, self.split = cache(self._size), cache(self._tidy), cache(self._split)
+
+    def tidied(self, e: Expr) -> Expr:
+        """The tidy form of `e`, or `e` itself if that would be too large or take too long."""
+        with suppress(TooIntricate):
+            if count_ops(e) <= OPERATIONS and count_ops(self.tidy(e)) <= OPERATIONS:
+                return self.tidy(e)
+        return e
+
+    def _size(self, e: Expr) -> Any:
+        """A rough value of a formula, far out in the tail."""
+        if not e.has(t):
+            return mp.mpf(e.evalf(20)._to_mpmath(70).real)
+        if e == t:
+            return self.far
+        x, *more = map(self.size, e.args)
+        if e.is_Add or e.is_Mul:
+            return (mp.fsum if e.is_Add else mp.fprod)([x, *more])
+        if e.is_Pow:
+            return (x ** (int(e.exp) if e.exp.is_Integer else more[0])).real if x else x
+        if isinstance(e, exp | Expm1 | sympy.cosh | sympy.sinh):
+            return getattr(mp, type(e).__name__.lower())(max(-1e150, min(x, 1e150)))
+        if isinstance(e, sympy.log | Log1p):
+            return getattr(mp, type(e).__name__.lower())(abs(x) if isinstance(e, sympy.log) else x).real if x else x
+        if isinstance(e, sympy.asinh):
+            return mp.asinh(x)
+        return 1 / (1 + abs(x)) if isinstance(e, Acot | Excess) else x / (1 + abs(x))
+
+    def _sign(self, e: Expr) -> int:
+        return -1 if self.size(e) < 0 else 1
+
+    def _tidy(self, e: Expr) -> Expr:
+        """`e` without sums whose leading terms cancel, and without exponentials that overflow before it does."""
+        if e == t or not e.has(t):
+            return e
+        x, *more = map(self.tidy, e.args)
+        if e.is_Add:
+            return self._sum(Add(x, *more))
+        if e.is_Mul:
+            scale, rest = product(x, *more).as_independent(t, as_Add=False)
+            return times(rest, scale)
+        if e.is_Pow:
+            scale, rest = self._scaled(x)
+            return product(*(factor**e.exp for factor in Mul.make_args(scale)), rest**e.exp)
+        if isinstance(e, sympy.log):
+            return self._log(x)
+        if abs(self.size(x)) < 1e6:
+            return e.func(x)
+        s = self._sign(x)
+        x, small = s * x, exp(-2 * s * x)
+        match type(e):
+            case sympy.tanh:
+                return s - 2 * s * small / (1 + small)
+            case sympy.sinh:
+                return s * exp(x) / 2 - s * exp(-x) / 2
+            case sympy.cosh:
+                return exp(x) / 2 + exp(-x) / 2
+            case sympy.asinh:
+                return s * self.tidy(sympy.log(x + sympy.sqrt(1 + x**2)))
+            case sympy.atan:
+                return s * sympy.pi / 2 - s * Acot(x)
+            case sympy.erf | sympy.erfc:
+                erf = s - s * exp(-(x**2)) / (sympy.sqrt(sympy.pi) * (x + Excess(x)))
+                return erf if isinstance(e, sympy.erf) else 1 - erf
+        return e.func(s * x)
+
+    def _orders(self, e: Expr) -> list[tuple[Expr, list[Expr]]]:
+        """The terms of a sum, grouped by the shape of their heads; and each group's head, which may be zero."""
+        groups: dict[Expr, dict[Expr, Expr]] = defaultdict(dict)
+        for term in Add.make_args(e):
+            scale, shape = self.split(term)[0].as_independent(t, as_Add=False)
+            more, shape = (expand(shape) if isinstance(shape, exp) else shape).as_independent(t, as_Add=False)
+            groups[shape][term] = scale * more
+        return [(self._head(group), list(group)) for group in groups.values()]
+
+    def _head(self, scales: dict[Expr, Expr]) -> Expr:
+        if expand(Add(*scales.values())) == 0:
+            return S.Zero
+        first, *others = (self.split(term)[0] for term in scales)
+        return first * (1 + Add(*(product(head, 1 / first) for head in others)))
+
+    def _sum(self, e: Expr) -> Expr:
+        for _ in range(3):
+            cancelled = [term for head, terms in self._orders(e) if head == 0 for term in terms]
+            e = Add(*(self.split(term)[1] if term in cancelled else term for term in Add.make_args(e)))
+        return e
+
+    def _split(self, e: Expr) -> tuple[Expr, Expr]:
+        """A tidy formula as head + rest: a plain product, and something much smaller in the tail."""
+        if not e.has(t):
+            return e, S.Zero
+        if self.split.cache_info().misses > PARTS:
+            raise TooIntricate
+        if e.is_Add:
+            head, terms = max(self._orders(e), key=lambda order: abs(self.size(order[0])))
+            if head != 0:
+                return head, Add(*(self.split(term)[1] if term in terms else term for term in e.args))
+        elif e.is_Mul:
+            first, others = e.as_two_terms()
+            (a, rest_a), (b, rest_b) = self.split(first), self.split(others)
+            return product(a, b), times(rest_a, others) + times(rest_b, a)
+        elif e.is_Pow:
+            return self._split_power(*e.args)
+        elif isinstance(e, sympy.log) and e.args[0].is_Add:
+            head, rest = self.split(e.args[0])
+            if rest != 0:
+                first, others = self.split(self._log(head))
+                return first, others + Log1p(times(rest, 1 / head))
+        elif isinstance(e, exp) and abs(self.size(e.args[0])) < 1e-6:
+            return S.One, Expm1(e.args[0])
+        return e, S.Zero
+
+    def _split_power(self, base: Expr, p: Expr) -> tuple[Expr, Expr]:
+        head, rest = self.split(base)
+        if p.is_Rational and max(abs(p.p), p.q) <= 8:
+            root = base ** (S.One / p.q)
+            if p.q > 1:
+                head = Mul(*((self._sign(b) * b) ** (k / p.q) for b, k in map(_base_and_power, Mul.make_args(head))))
+                if expand(product(head**p.q, 1 / self.split(base)[0])) != 1:
+                    return base**p, S.Zero
+                near = head.xreplace({t: t - mean_root(base)})  # closer to the root than its head is
+                rest = expand(base - near**p.q) if base.is_polynomial(t) else rest
+                rest = near - head + rest / _geometric(root, near, p.q)
+            rest = times(rest, _geometric(root, head, abs(p.p)))
+            return product(head**p.p), times(rest, S.One if p > 0 else -(head**p.p) * base**p)
+        if head.is_number and head.is_positive:
+            return head**p, head**p * Expm1(p * Log1p(rest / head))
+        return base**p, S.Zero
+
+    def _scaled(self, e: Expr) -> tuple[Expr, Expr]:
+        """`e` as the positive constants and exponentials of its head, times the rest."""
+        factors = Mul.make_args(self.split(e)[0])
+        scale = Mul(*(abs(f) if f.is_number else f for f in factors if f.is_number or isinstance(f, exp)))
+        return (scale, times(e, 1 / scale)) if scale != 0 else (S.One, e)
+
+    def _log(self, e: Expr) -> Expr:
+        if self._sign(e) < 0 or not e.has(t) or e == -t:
+            return sympy.log(e)
+        if e.is_Mul or e.is_Pow:
+            powers = map(_base_and_power, Mul.make_args(e))
+            return Add(*(times(self._log(self._sign(base) * base), p) for base, p in powers))
+        if isinstance(e, exp):
+            return e.args[0]
+        scale, e = self._scaled(e)
+        return self._log(scale) + (Log1p(self.split(e)[1]) if self.split(e)[0] == 1 else sympy.log(e))
+
+    def factor(self, e: Expr) -> Expr:
+        """`e` factored as a rational function of exponentials that decay in this tail."""
+        families = defaultdict(list)
+        for growth in sympy.ordered(e.atoms(exp)):
+            if growth.has(t):
+                multiple, power = growth.args[0].as_content_primitive()
+                sign = -self._sign(growth.args[0])
+                families[sign * power].append((growth, sign * multiple))
+        hidden: dict[Expr, Expr] = {}
+        shown: dict[Expr, Expr] = {}
+        bases = [p.base for p in e.atoms(sympy.Pow)]
+        for power, members in families.items():
+            # A finer unit than the bases need would split 1 + exp(t) into factors of exp(t/3).
+            unit = abs(sympy.gcd([m for growth, m in members if any(base.has(growth) for base in bases)])) or S.One
+            whole, part = sympy.Dummy(), {m % unit: sympy.Dummy() for _, m in members if m % unit}
+            for growth, multiple in members:
+                hidden[growth] = whole ** sympy.floor(multiple / unit) * part.get(multiple % unit, 1)
+            shown |= {whole: exp(unit * power)} | {symbol: exp(rest * power) for rest, symbol in part.items()}
+        rational = e.xreplace(hidden)
+        if not is_small(rational):
+            return e
+        factored = sympy.factor(rational).xreplace(shown)
+        return product(factored) if count_ops(factored) <= 2 * count_ops(e) else e
+
+
+def _base_and_power(e: Expr) -> tuple[Expr, Expr]:
+    return e.args if e.is_Pow else (e, S.One)

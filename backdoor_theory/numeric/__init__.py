@@ -1,1 +1,0 @@
-"""Theorem 1 in numbers: geometries, losses, quadrature, Newton, solutions and peaks."""

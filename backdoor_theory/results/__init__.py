@@ -1,0 +1,1 @@
+"""The public questions and their answers: `solve`, `Solution`, peaks, inverse questions and limits."""

@@ -1,0 +1,10 @@
+from . import symbols as symbols
+from .catalogue import alpha_star_squared as alpha_star_squared
+from .catalogue import derivation as derivation
+from .catalogue import formula as formula
+from .catalogue import h_mu as h_mu
+from .catalogue import h_v as h_v
+from .closed_form import Formula as Formula
+from .normal import Phi as Phi
+from .steps import Derivation as Derivation
+from .steps import Step as Step

@@ -1,0 +1,9 @@
+from .exposure.assess import audit as audit
+from .exposure.report import Audit as Audit
+from .linear.path import Fits as Fits
+from .linear.path import Trainer as Trainer
+from .linear.path import fit_path as fit_path
+from .reproduction import reproduce as reproduce
+from .resnet.network import resnet18 as resnet18
+from .resnet.training import TrainedNetwork as TrainedNetwork
+from .resnet.training import train_resnet as train_resnet

@@ -1,0 +1,9 @@
+from .cases import Model as Model
+from .catalogue import Claim as Claim
+from .catalogue import Finding as Finding
+from .catalogue import claims as claims
+from .catalogue import verify as verify
+from .certificates import Certificate as Certificate
+from .decide import check as check
+from .outcomes import Outcome as Outcome
+from .outcomes import Verdict as Verdict
