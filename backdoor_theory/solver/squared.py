@@ -6,9 +6,8 @@ import numpy as np
 
 from backdoor_theory.arithmetic import Array, blockwise, epsilon, floats, like, sqrt, tiny
 from backdoor_theory.model.spectrum import Resolvent, Spectrum
-from backdoor_theory.solver import dual
+from backdoor_theory.solver import closed_forms, dual
 from backdoor_theory.solver.equations import Fields
-from backdoor_theory.symbolic import generated
 
 
 @np.errstate(all="ignore")
@@ -54,15 +53,15 @@ def closed_form(spectrum: Spectrum, inverse_n: Array, lam: Array, phi: Array, al
         r = Resolvent(*sums)
         first, second = _arguments(r)
         limit = alpha == np.inf
-        means = generated.means(
+        means = closed_forms.means(
             phi=phi, g_mumu=r.g_mumu, alpha=np.where(limit, 0, alpha) if limit.any() else alpha, **first
         )
         if limit.any():
-            ends = generated.means_at_infinity(phi=phi, **first)
+            ends = closed_forms.means_at_infinity(phi=phi, **first)
             means = [np.where(limit & (phi > 0), end, mean) for end, mean in zip(ends, means, strict=True)]
         eta1, eta2, eta_mu, eta_v, h_mu, h_v, misfit = means
         rho = r.tau * r.tau * r.trace2 * inverse_n
-        sigma2, gamma = generated.variance(
+        sigma2, gamma = closed_forms.variance(
             tau=r.tau, rho=rho, slack=1 - rho, g_vv=r.g_vv, eta_mu=eta_mu, h_v=h_v, misfit=misfit, **second
         )
         return [gamma, eta1, eta2, h_mu, h_v, sigma2, eta_mu, eta_v]
@@ -90,12 +89,12 @@ def stationary(spectrum: Spectrum, inverse_n: Array, lam: Array, phi: Array, alp
     """
     r = Resolvent(*(np.broadcast_to(a, phi.shape) for a in resolvent(spectrum, inverse_n, lam)[1:]))
     first, second = _arguments(r)
-    scale = generated.alpha_star(phi=phi, g_mumu=r.g_mumu, sqrt=sqrt, **first)
+    scale = closed_forms.alpha_star(phi=phi, g_mumu=r.g_mumu, sqrt=sqrt, **first)
     if alpha_test is None:
         return scale[None]
     # Where σ vanishes for every α, only the sign of the score matters, and any noise finds where that is positive.
     rho = r.tau * r.tau * r.trace2 * inverse_n + ((r.a_mumu == 0) & (r.a_vv == 0) & (r.trace2 * inverse_n == 0))
-    quartic = generated.attack_quartic(rho=rho, phi=phi, alpha_test=alpha_test, g_mumu=r.g_mumu, **first, **second)
+    quartic = closed_forms.attack_quartic(rho=rho, phi=phi, alpha_test=alpha_test, g_mumu=r.g_mumu, **first, **second)
     c = np.array([coefficient * scale**k for k, coefficient in enumerate(quartic)])
     rough = np.nan_to_num(floats(c / abs(c).max(axis=0)))
     companion = np.tile(np.eye(4, k=-1), (len(phi), 1, 1))

@@ -27,7 +27,8 @@ def printed() -> str:
     return json.dumps(table, indent=1, ensure_ascii=False) + "\n"
 
 
-FILES = {Path(__file__).with_name("generated.py"): arithmetic, Path(__file__).with_name("generated.json"): printed}
+PACKAGE = Path(__file__).parent.parent
+FILES = {PACKAGE / "solver" / "closed_forms.py": arithmetic, PACKAGE / "symbolic" / "generated.json": printed}
 
 if __name__ == "__main__":
     for path, content in FILES.items():

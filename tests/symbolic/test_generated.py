@@ -8,7 +8,8 @@ import mpmath
 import numpy as np
 import pytest
 
-from backdoor_theory.symbolic import generate, generated
+from backdoor_theory.solver import closed_forms
+from backdoor_theory.symbolic import generate
 
 GEOMETRIES = {
     "overlapping": ([2, 0.5, 1, 3], [1, 0.5, -1, 0], [1, 2, 0, 1]),
@@ -30,9 +31,9 @@ def rounded(point):
     return {name: float(value) for name, value in vars(point).items()}
 
 
-def everything(values, means=generated.means):
+def everything(values, means=closed_forms.means):
     results = dict(zip(MEANS, call(means, values), strict=True))
-    return results | dict(zip(["sigma2", "gamma"], call(generated.variance, values | results), strict=True))
+    return results | dict(zip(["sigma2", "gamma"], call(closed_forms.variance, values | results), strict=True))
 
 
 @pytest.mark.parametrize("path", generate.FILES, ids=lambda path: path.name)
@@ -41,7 +42,7 @@ def test_committed_files_are_current(path):
 
 
 def test_loads_without_sympy():
-    code = "import sys, backdoor_theory.symbolic.generated; sys.exit('sympy' in sys.modules)"
+    code = "import sys, backdoor_theory.solver.closed_forms; sys.exit('sympy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -58,7 +59,7 @@ def test_floats_lose_no_digits(reference, geometry):
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_limit_of_strong_triggers(reference, geometry):
     exact = rounded(reference(*GEOMETRIES[geometry], n=10, lam=0.3, phi=0.1, alpha=1e30))
-    for name, value in everything(exact, generated.means_at_infinity).items():
+    for name, value in everything(exact, closed_forms.means_at_infinity).items():
         assert value == pytest.approx(exact[name], rel=1e-13, abs=1e-25), name
 
 
@@ -75,7 +76,7 @@ def test_alpha_star_is_the_peak(reference, geometry, phi):
     def at(alpha):
         return reference(*GEOMETRIES[geometry], n=10, lam=1e-3, phi=phi, alpha=alpha)
 
-    peak = call(generated.alpha_star, rounded(at(1)), sqrt=math.sqrt)
+    peak = call(closed_forms.alpha_star, rounded(at(1)), sqrt=math.sqrt)
     assert at(peak * (1 - 1e-13)).h_v < at(peak).h_v > at(peak * (1 + 1e-13)).h_v
 
 
@@ -85,7 +86,7 @@ def test_quartic_gives_the_turning_points_of_attack_success(reference, geometry,
     def at(alpha):
         return reference(*GEOMETRIES[geometry], n=10, lam=1e-3, phi=phi, alpha=alpha)
 
-    quartic = call(generated.attack_quartic, rounded(at(1)))[::-1]
+    quartic = call(closed_forms.attack_quartic, rounded(at(1)))[::-1]
     with mpmath.workdps(40):
         roots = [
             float(r) for r in mpmath.polyroots(np.trim_zeros(quartic, "f"), 500, extraprec=200) if not r.imag and r > 0
