@@ -6,4 +6,4 @@ from .catalogue import verify as verify
 from .certificates import Certificate as Certificate
 from .decide import check as check
 from .outcomes import Outcome as Outcome
-from .outcomes import Verdict as Verdict
+from .verdicts import Verdict as Verdict

@@ -14,8 +14,9 @@ from typing import Any
 
 from backdoor_theory.errors import InputError
 from verification import display, paper
-from verification.outcomes import Outcome, Verdict
+from verification.outcomes import Outcome
 from verification.steps import Assumed, Exceeds, Fails, Holds, Steps
+from verification.verdicts import WORDS, Verdict
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,29 @@ class Finding:
 
     def markdown(self, brief: bool = False) -> str:
         """The verdict and what is assumed, and unless `brief` each step with its certificate or witness."""
-        return display.finding(self, display.MARKDOWN, brief)
+        return _show(self, display.MARKDOWN, brief)
 
     def __repr__(self) -> str:
-        return display.finding(self, display.TEXT, brief=False)
+        return _show(self, display.TEXT, brief=False)
 
     def _repr_markdown_(self) -> str:
         return self.markdown()
+
+
+def _show(found: Finding, style: display.Style, brief: bool) -> str:
+    claim = found.claim
+    heading = style.strong.format(style.prose(f"{claim.title}: {WORDS[found.verdict]}."))
+    see = f" The true statement is `{claim.correction}`." if claim.correction else ""
+    blocks = [f"{heading} {style.prose(claim.says)}{see}"]
+    for number, (step, result) in enumerate([] if brief else found.checked, 1):
+        lines = [
+            style.prose(f"{step.text} ({WORDS[result.verdict]})."),
+            *result.lines(style, getattr(step, "given", ())),
+        ]
+        blocks.append(f"{number}.".ljust(4) + f"{style.newline}    ".join(lines))
+    if found.assumed:
+        blocks += ["Assumed:", "\n".join(f"- {style.prose(text)}." for text in found.assumed)]
+    return "\n\n".join(blocks)
 
 
 def claim(

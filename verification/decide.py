@@ -13,10 +13,11 @@ from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.exact import meant
 from verification import checker
 from verification.certificates import Certificate
-from verification.outcomes import Outcome, Verdict
+from verification.outcomes import Outcome
 from verification.prover.clock import Clock, GaveUp
 from verification.prover.search import Search
 from verification.statements import TooLarge, as_typed, state
+from verification.verdicts import Verdict
 
 
 def check(relation: Any, given: Iterable[Any] = (), seconds: float = 10) -> Outcome:

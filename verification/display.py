@@ -2,25 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import sympy
 
 from backdoor_theory.symbolic import printing
-from verification.outcomes import Outcome, Verdict
 from verification.statements import Tree
 
-if TYPE_CHECKING:
-    from verification.catalogue import Finding
-
 LONGEST = 90  # a formula with more symbols and operators than this is left out
-WORDS = {
-    Verdict.PROVED: "proved",
-    Verdict.PROVED_GIVEN: "proved, given the assumed steps",
-    Verdict.REFUTED: "refuted",
-    Verdict.NUMERICAL: "numerical evidence only",
-    Verdict.UNDECIDED: "undecided",
-}
 
 
 class Style(NamedTuple):
@@ -45,28 +34,7 @@ MARKDOWN = Style(
 )
 
 
-def outcome(found: Outcome, style: Style) -> str:
-    lines = _evidence(found, style, ())
-    return style.newline.join([style.strong.format(WORDS[found.verdict].capitalize()), *lines])
-
-
-def finding(found: "Finding", style: Style, brief: bool) -> str:
-    claim = found.claim
-    heading = style.strong.format(style.prose(f"{claim.title}: {WORDS[found.verdict]}."))
-    see = f" The true statement is `{claim.correction}`." if claim.correction else ""
-    blocks = [f"{heading} {style.prose(claim.says)}{see}"]
-    for number, (step, result) in enumerate([] if brief else found.checked, 1):
-        lines = [
-            style.prose(f"{step.text} ({WORDS[result.verdict]})."),
-            *_evidence(result, style, getattr(step, "given", ())),
-        ]
-        blocks.append(f"{number}.".ljust(4) + f"{style.newline}    ".join(lines))
-    if found.assumed:
-        blocks += ["Assumed:", "\n".join(f"- {style.prose(text)}." for text in found.assumed)]
-    return "\n\n".join(blocks)
-
-
-def _evidence(found: Outcome, style: Style, given: Any) -> Iterator[str]:
+def evidence(found: Any, style: Style, given: Any) -> Iterator[str]:
     def show(left: Any, operator: str, right: Any) -> str:
         sides = [style.expression(side) if _short(side) else style.dots for side in (left, right)]
         return style.maths.format(f" {style.operators.get(operator, operator)} ".join(sides))

@@ -12,9 +12,10 @@ from sympy import Expr, Symbol
 
 from verification.certificates import Certificate
 from verification.decide import decide
-from verification.outcomes import Outcome, Verdict
+from verification.outcomes import Outcome
 from verification.prover.clock import Clock
 from verification.statements import state
+from verification.verdicts import Verdict
 
 SECONDS = 120  # far more than any step needs, so that a busy machine changes no verdict
 DIGITS = (15, 20)

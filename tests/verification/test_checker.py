@@ -10,6 +10,8 @@ import backdoor_theory as bt
 from backdoor_theory.symbolic.symbols import alpha, g_mumu, g_muv, g_vv, phi, tau
 from verification import Certificate, check, checker
 
+RELEASED = Path(__file__).parent.parent / "released" / "certificates"
+
 # φ(1 − 2φ) ≤ 1/8, as format 1 stores it. Every later release must accept this text.
 FORMAT_1 = """{"format": 1, "statement": {"variables": ["phi"],
 "given": [[">", "phi", "0"], ["<", ["*", "2", "phi"], "1"]],
@@ -35,11 +37,21 @@ def edits(node):
 
 
 def test_the_checker_imports_only_the_standard_library():
-    nodes = list(ast.walk(ast.parse(Path(checker.__file__).read_text(encoding="utf-8"))))
+    files = Path(checker.__file__).parent.glob("*.py")
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))]
     modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     modules += [name.name for node in nodes if isinstance(node, ast.Import) for name in node.names]
-    assert {module.split(".")[0] for module in modules} <= sys.stdlib_module_names
+    assert {
+        module.split(".")[0] for module in modules if not module.startswith(checker.__name__)
+    } <= sys.stdlib_module_names
     assert not any(isinstance(node, ast.Constant) and isinstance(node.value, float) for node in nodes)
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.json")), ids=lambda path: path.stem)
+def test_certificates_written_by_the_first_release_verify(path):
+    certificate = Certificate.from_json(path.read_text())
+    assert certificate.verify()
+    assert json.loads(certificate.to_json()) == json.loads(path.read_text())
 
 
 def test_format_1_opens():

@@ -10,8 +10,8 @@ from backdoor_theory.symbolic.symbols import g_mumu as m
 from backdoor_theory.symbolic.symbols import g_muv as eps
 from backdoor_theory.symbolic.symbols import g_vv as q
 from verification.catalogue import claim
-from verification.outcomes import Verdict
 from verification.steps import Assumed, Steps, holds, printed, surd
+from verification.verdicts import Verdict
 
 THEOREM_1 = Assumed("Theorem 1, which the paper cites from Loureiro et al. (2021)")
 

@@ -11,9 +11,9 @@ from backdoor_theory.symbolic.derivations.general import ETA, GRAM, MEANS, WEIGH
 from backdoor_theory.symbolic.symbols import alpha, eta1, eta2, g_mumu, g_muv, g_vv, lam, mean_norm, phi, tau
 from verification.cases import PLANE, QUARTER
 from verification.catalogue import claim
-from verification.outcomes import Verdict
 from verification.paper.closed_forms import THEOREM_1
 from verification.steps import Assumed, Steps, fails, holds, printed
+from verification.verdicts import Verdict
 
 a, K, L_0, M, M_max, P, epsilon, r, sigma_max = symbols("a K L_0 M M_max P epsilon r sigma_max", positive=True)
 f_A, f_B = symbols("f_A f_B", positive=True)  # −E L′ at the clean and at the poisoned margin

@@ -6,9 +6,9 @@ from backdoor_theory.symbolic import derivation, formula, h_mu, h_v
 from backdoor_theory.symbolic.symbols import a_mumu, a_muv, a_vv, alpha, g_mumu, g_muv, g_vv, mean_norm, var_mu, var_v
 from verification.cases import TILTED_PLANE
 from verification.catalogue import claim
-from verification.outcomes import Verdict
 from verification.paper.closed_forms import THEOREM_1
 from verification.steps import Assumed, Steps, fails, holds, printed
+from verification.verdicts import Verdict
 
 m, xi = symbols("m xi", real=True)
 a, beta, sigma, z = symbols("a beta sigma z", positive=True)

@@ -27,10 +27,10 @@ from backdoor_theory.symbolic.symbols import (
 from verification import cases
 from verification.cases import PLANE, Model
 from verification.catalogue import claim
-from verification.outcomes import Verdict
 from verification.paper.closed_forms import proposition_5
 from verification.paper.convex_losses import PROJECTIONS, proposition_7, proposition_8
 from verification.steps import Assumed, Exceeds, Steps, fails, holds, printed
+from verification.verdicts import Verdict
 
 t, w = symbols("t w", positive=True)
 

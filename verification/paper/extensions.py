@@ -5,9 +5,9 @@ from sympy import Poly, Symbol, sqrt
 from backdoor_theory.symbolic import alpha_star_squared, derivation, formula, h_v
 from backdoor_theory.symbolic.symbols import alpha, alpha_test, delta, kappa, lam, tau
 from verification.catalogue import claim
-from verification.outcomes import Verdict
 from verification.paper.errors import scores
 from verification.steps import Steps, holds, larger_root, surd
+from verification.verdicts import Verdict
 
 root = Symbol("r", positive=True)
 

@@ -1,6 +1,4 @@
-"""Checks a certificate against a statement, with integers and fractions alone.
-
-This file is all that a reader must trust. It imports nothing from the search, nor from sympy.
+"""Accepts or rejects a proof or a witness.
 
 An expression is a rational such as ``"-3/4"``, a name, ``("+", ...)``, ``("*", ...)`` or ``("^", base, integer)``.
 A proof rewrites left − right as an expression whose sign can be read off. It may also use ``"@i"``, the left minus the
