@@ -1,31 +1,17 @@
 """Convex losses of the margin. A `Loss` holds all that the solver and the fits know about one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, exp, hypot, log1p
+from backdoor_theory.arithmetic import Array, exp, hypot, log1p, sqrt
 from backdoor_theory.errors import InputError
+from backdoor_theory.losses.kinks import Kink, Line
 
 if TYPE_CHECKING:
     import sympy
-
-
-class Kink(NamedTuple):
-    """A place where a loss changes its formula, and the slope L′ on either side. All three are exact numbers."""
-
-    at: Any
-    before: Any
-    after: Any
-
-
-class Line(NamedTuple):
-    """L′(t) = slope + curvature·t, in exact numbers, on a piece where the loss is at most quadratic."""
-
-    slope: Any
-    curvature: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +23,8 @@ class Loss:
     value: Callable[[Array], Array] = field(repr=False)
     #: L′(t) and L″(t), each to full relative accuracy in both tails, with the shape and dtype of t.
     derivatives: Callable[[Array], tuple[Array, Array]] = field(repr=False)
+    #: The same for one ``np.float64``, as a plain function that ``numba.njit`` can compile.
+    kernel: Callable[[Array], tuple[Array, Array]] = field(repr=False)
     #: Whether L′ ≤ 0 everywhere, so that the loss has no wish for a margin to be smaller.
     decreasing: bool = field(default=True, repr=False)
     #: The kinks from left to right.
@@ -73,66 +61,83 @@ class Loss:
 
         Raises `InputError` if it is not convex, with a point that shows it, or if its Gaussian expectations diverge.
         """
-        from backdoor_theory.losses.expression import derive_loss
+        from backdoor_theory.losses.expression import derive
 
-        return replace(derive_loss(expression), _expression=expression)
+        return Loss(str(expression), *derive(expression), _expression=expression)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (Loss.of, (self.name,)) if self._expression is None else (Loss.from_expression, (self._expression,))
 
 
-@np.errstate(over="ignore", divide="ignore")
+# Each function below gives L′ and L″ on arrays, on single numbers and compiled. None has a branch, so that the compiler
+# can vectorise a loop over it. A comparison serves as a factor of 0 or 1, and 0·t gives a constant the type of t.
+
+
+def _squared(t: Array) -> tuple[Array, Array]:
+    return t - 1, 0 * t + 1
+
+
 def _logistic(t: Array) -> tuple[Array, Array]:
-    odds = exp(t)
-    slope = -1 / (1 + odds)
-    return slope, slope / (-1 - 1 / odds)
+    odds = exp(-abs(t))
+    larger = 1 / (1 + odds)
+    smaller = odds * larger
+    return (smaller - larger) * (t < 0) - smaller, smaller * larger
 
 
-@np.errstate(over="ignore")
 def _exponential(t: Array) -> tuple[Array, Array]:
     value = exp(-t)
     return -value, value
 
 
-def _algebraic_value(t: Array) -> Array:
-    return 1 / (hypot(t, 1) + abs(t)) + (abs(t) - t)
-
-
-@np.errstate(over="ignore")
 def _algebraic(t: Array) -> tuple[Array, Array]:
-    root = hypot(t, 1)
-    return (t - abs(t) - 1 / (root + abs(t))) / root, 1 / (root * root * root)
+    """In the angle whose tangent is |t|, which is found without squaring a large t."""
+    adjacent = 1 / (1 + abs(t))
+    opposite = abs(t) * adjacent
+    scale = 1 / sqrt(adjacent * adjacent + opposite * opposite)
+    cosine, sine = adjacent * scale, opposite * scale
+    return -cosine * cosine / (1 + sine) - 2 * sine * (t < 0), cosine * cosine * cosine
+
+
+def _hinge(t: Array) -> tuple[Array, Array]:
+    return 0 * t - (t < 1), 0 * t
+
+
+def _squared_hinge(t: Array) -> tuple[Array, Array]:
+    curvature = 2 * (0 * t + (t < 1))
+    return curvature * (t - 1), curvature
+
+
+def _huber_hinge(t: Array) -> tuple[Array, Array]:
+    curvature = 0 * t + ((t >= 0) & (t < 1))
+    return curvature * (t - 1) - (t < 0), curvature
 
 
 def _gap(t: Array) -> Array:
     return np.maximum(1 - t, 0 * t)
 
 
-def _huber_hinge(t: Array) -> tuple[Array, Array]:
-    return -np.minimum(_gap(t), 1), 0 * t + ((t > 0) & (t < 1))
-
-
+_may_overflow = np.errstate(over="ignore")
 LEVEL = Line(0, 0)
 BUILT_IN = {
     loss.name: loss
     for loss in [
-        Loss(
-            "squared", lambda t: (1 - t) ** 2 / 2, lambda t: (t - 1, 0 * t + 1), decreasing=False, lines=(Line(-1, 1),)
-        ),
-        Loss("logistic", lambda t: log1p(exp(-abs(t))) + (abs(t) - t) / 2, _logistic),
-        Loss("exponential", lambda t: _exponential(t)[1], _exponential),
-        Loss("algebraic", _algebraic_value, _algebraic),
-        Loss("hinge", _gap, lambda t: (0 * t - (t < 1), 0 * t), kinks=(Kink(1, -1, 0),), lines=(Line(-1, 0), LEVEL)),
+        Loss("squared", lambda t: (1 - t) ** 2 / 2, _squared, _squared, decreasing=False, lines=(Line(-1, 1),)),
+        Loss("logistic", lambda t: log1p(exp(-abs(t))) + (abs(t) - t) / 2, _logistic, _logistic),
+        Loss("exponential", _may_overflow(lambda t: exp(-t)), _may_overflow(_exponential), _exponential),
+        Loss("algebraic", lambda t: 1 / (hypot(t, 1) + abs(t)) + (abs(t) - t), _algebraic, _algebraic),
+        Loss("hinge", _gap, _hinge, _hinge, kinks=(Kink(1, -1, 0),), lines=(Line(-1, 0), LEVEL)),
         Loss(
             "squared-hinge",
             lambda t: _gap(t) ** 2,
-            lambda t: (-2 * _gap(t), 2 * (0 * t + (t < 1))),
+            _squared_hinge,
+            _squared_hinge,
             kinks=(Kink(1, 0, 0),),
             lines=(Line(-2, 2), LEVEL),
         ),
         Loss(
             "huber-hinge",
             lambda t: np.minimum(_gap(t), 1) ** 2 / 2 + (abs(t) - t) / 2,
+            _huber_hinge,
             _huber_hinge,
             kinks=(Kink(0, -1, -1), Kink(1, 0, 0)),
             lines=(Line(-1, 0), Line(-1, 1), LEVEL),

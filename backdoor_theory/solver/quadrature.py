@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from backdoor_theory.arithmetic import Array, asinh, epsilon, exp, floats, like, log, pi, sqrt, tiny
-from backdoor_theory.losses.loss import Kink, Line, Loss
+from backdoor_theory.losses.kinks import Kink, Line
+from backdoor_theory.losses.loss import Loss
 from backdoor_theory.solver import rules
 from backdoor_theory.solver.dual import Dual, chain, value
 from backdoor_theory.solver.prox import outline, prox

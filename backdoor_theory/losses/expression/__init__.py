@@ -17,23 +17,18 @@ from backdoor_theory.losses.expression.pieces import Piece, cut
 from backdoor_theory.losses.expression.probes import probes
 from backdoor_theory.losses.expression.reading import read
 from backdoor_theory.losses.expression.stages import Evaluator, Survey
-from backdoor_theory.losses.loss import Line, Loss
+from backdoor_theory.losses.kinks import Line
 
 
-def derive_loss(expression: sympy.Expr) -> Loss:
+def derive(expression: sympy.Expr) -> tuple:
     """See `Loss.from_expression`."""
     pieces = cut(read(expression))
     values, slopes, curvatures = zip(*map(_survey, pieces), strict=True)
     tolerance = 1e-13 if expression.has(sympy.Float) else 1e-45
     kinks = tuple(checks.kink(left, right, tolerance) for left, right in pairwise(pieces))
-    return Loss(
-        name=str(expression),
-        value=Evaluator(pieces, list(zip(values))),
-        derivatives=Evaluator(pieces, list(zip(slopes, curvatures, strict=True))),
-        decreasing=not any(slope > 0 for slope in slopes[-1].values),
-        kinks=kinks,
-        lines=tuple(map(_line, slopes)),
-    )
+    derivatives = Evaluator(pieces, list(zip(slopes, curvatures, strict=True)))
+    decreasing = not any(slope > 0 for slope in slopes[-1].values)
+    return Evaluator(pieces, list(zip(values))), derivatives, derivatives, decreasing, kinks, tuple(map(_line, slopes))
 
 
 def _survey(piece: Piece) -> list[Survey]:

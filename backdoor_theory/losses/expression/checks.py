@@ -13,7 +13,7 @@ from backdoor_theory.losses.expression.functions import t
 from backdoor_theory.losses.expression.intervals import Enclosure
 from backdoor_theory.losses.expression.pieces import Piece, not_finite
 from backdoor_theory.losses.expression.tails import Tail, mp
-from backdoor_theory.losses.loss import Kink
+from backdoor_theory.losses.kinks import Kink
 
 #: The search covers |t| up to REACH. In each round it cuts the most doubtful CELLS intervals into PARTS each.
 REACH, CELLS, PARTS, ROUNDS = 1e12, 24, 8, 16
