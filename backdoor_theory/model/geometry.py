@@ -1,16 +1,15 @@
 """The data as the theory sees it: a covariance spectrum, with the class mean and the trigger in its eigenbasis."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, as_given, precise, sqrt, working_digits
+from backdoor_theory.arithmetic import Array, as_given, precise, sqrt
 from backdoor_theory.errors import InputError
-from backdoor_theory.model import eigen
+from backdoor_theory.model import centring, eigen
 from backdoor_theory.model.spectrum import Sample, Spectrum
 from backdoor_theory.validation import numbers, require, unit, whole
 
@@ -20,10 +19,10 @@ MAX_PRECISE_P = 500
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Geometry:
-    """Two Gaussian classes N(±μ, C) and a trigger direction v. Build one with a class method.
+    """Two Gaussian classes N(±μ, C) and a trigger direction v, or several. Build one with a class method.
 
-    The trigger is scaled to unit length. Numbers may be floats, strings, fractions or mpmath numbers; with
-    ``digits=`` they are used exactly as given.
+    Several triggers are the rows of a matrix. Each is scaled to unit length. Numbers may be floats, strings,
+    fractions or mpmath numbers; with ``digits=`` they are used exactly as given.
     """
 
     #: The number of features.
@@ -33,7 +32,7 @@ class Geometry:
     multiplicities: Array
     #: μ in the eigenbasis: one coordinate for each entry of `eigenvalues`.
     mean: Array
-    #: The unit trigger v in the eigenbasis.
+    #: The unit trigger v in the eigenbasis, or one row for each of several.
     trigger: Array
     #: The eigenvectors in columns, one for each entry of `eigenvalues`, where they are known.
     basis: Array | None = None
@@ -43,10 +42,10 @@ class Geometry:
     positive: float = 0.5
     #: The class sizes of the sample whose noise is corrected, if any.
     sample: Sample | None = None
-    _exact: Callable[[Any], tuple[Array, Array, Array]] | None = None
-    _given_trigger: Any = None
+    _off_centre: bool = False
+    _given: "_Given | None" = None
     _axes: Literal["given", "first two", "unknown"] = "given"  # what the eigenvectors are, without a `basis`
-    _precise: dict[bool, tuple[float, Spectrum]] = field(default_factory=dict, init=False)
+    _precise: dict[bool, tuple[int, Array, Array]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         for array in (self.eigenvalues, self.multiplicities, self.mean, self.trigger):
@@ -77,8 +76,7 @@ class Geometry:
             counts,
             _vector("mean", mean, len(spectrum)),
             _unit(trigger, len(spectrum)),
-            _exact=partial(_exact_spectrum, as_given(eigenvalues), as_given(mean)),
-            _given_trigger=as_given(trigger),
+            _given=_Given(as_given(eigenvalues), as_given(mean), as_given(trigger)),
         )
 
     @classmethod
@@ -92,10 +90,8 @@ class Geometry:
         eigenvalues, basis = eigen.of_covariance(
             matrix, np.finfo(given.dtype if given.dtype.kind == "f" else float).eps
         )
-        exact = partial(_exact_moments, given, as_given(mean))
-        return cls(
-            p, eigenvalues, np.ones(p), mu @ basis, v @ basis, basis, _exact=exact, _given_trigger=as_given(trigger)
-        )
+        exact = _Given(given, as_given(mean), as_given(trigger))
+        return cls(p, eigenvalues, np.ones(p), mu @ basis, v @ basis, basis, _given=exact)
 
     @classmethod
     def from_data(cls, x: Any, y: Any, trigger: Any, *, correct: bool = True) -> "Geometry":
@@ -133,6 +129,7 @@ class Geometry:
             centre=x[0] + means.mean(axis=0),
             positive=sample.positives / len(x),
             sample=sample if correct else None,
+            _off_centre=centring.is_off_centre(x, target),
         )
 
     @classmethod
@@ -152,7 +149,7 @@ class Geometry:
         p, rank = basis.shape
         counts = np.ones(rank)
         if rank < p:
-            rest = np.stack([mu, v], axis=1)
+            rest = np.vstack([mu, v]).T
             for _ in range(2):
                 rest = rest - basis @ (basis.T @ rest)
             null = np.linalg.svd(rest, full_matrices=False)[0][:, : p - rank]
@@ -166,13 +163,19 @@ class Geometry:
         """The same data with another trigger, given as the first one was. The eigendecomposition is reused."""
         if self._axes != "given":
             raise InputError("with_trigger needs a geometry from from_spectrum, from_moments or from_data")
+        given = self._given and self._given._replace(trigger=as_given(trigger))
         if self.basis is None:
-            return replace(self, trigger=_unit(trigger, len(self.eigenvalues)), _given_trigger=as_given(trigger))
+            return replace(self, trigger=_unit(trigger, len(self.eigenvalues)), _given=given)
         v = _unit(trigger, self.p)
-        if self.basis.shape[1] == self.p and self.basis[:, :2].any(axis=0).all():
-            return replace(self, trigger=v @ self.basis, _given_trigger=as_given(trigger))
+        if self.basis.shape[1] == self.p and self.basis.any(axis=0).all():
+            return replace(self, trigger=v @ self.basis, _given=given)
         varying = self.eigenvalues > 0
-        fields = {"centre": self.centre, "positive": self.positive, "sample": self.sample}
+        fields = {
+            "centre": self.centre,
+            "positive": self.positive,
+            "sample": self.sample,
+            "_off_centre": self._off_centre,
+        }
         return self._spanning(self.eigenvalues[varying], self.basis[:, varying], self.basis @ self.mean, v, **fields)
 
     @property
@@ -190,41 +193,105 @@ class Geometry:
         return np.pad(coordinates, [(0, 0)] * (coordinates.ndim - 1) + [(0, rest)])
 
     @cached_property
-    def spectrum(self) -> Spectrum:
-        """:meta private:"""
-        return Spectrum(self.eigenvalues, self.multiplicities, self.mean, self.trigger, self.sample)
+    def vectors(self) -> Array:
+        """The rows μ, v₁, v₂, … in the eigenbasis."""
+        vectors = np.vstack([self.mean, self.trigger])
+        vectors.flags.writeable = False
+        return vectors
 
-    def precise_spectrum(self, exact: bool) -> Spectrum:
-        """At the working precision, from the numbers as they were given if `exact`, and else from their doubles.
+    @cached_property
+    def directions(self) -> Array:
+        """The rows μ, v₁, v₂, … in the p features of `draw`.
+
+        Without a `basis`, C is diagonal, and each coordinate lies on the first axis of its eigenspace.
+        """
+        if self.basis is not None:
+            return self.vectors @ self.basis.T
+        counts = self.multiplicities.astype(int)
+        directions = np.zeros((len(self.vectors), self.p))
+        directions[:, np.cumsum(counts) - counts] = self.vectors
+        return directions
+
+    def draw(
+        self, n: int, rng: np.random.Generator | int | None = None, dtype: type = np.float64
+    ) -> tuple[Array, Array]:
+        """`n` clean rows from N(y·μ, C), and their labels y = ±1. The classes are interleaved in their shares."""
+        n = whole("n", n, 1, np.inf)
+        y = np.where(np.diff(np.floor(np.arange(n + 1) * self.positive)) > 0, 1, -1)
+        roots = self._roots.astype(dtype)
+        x = np.random.default_rng(rng).standard_normal((n, len(roots)), dtype=dtype)
+        x *= roots
+        if self.basis is not None:
+            x = x @ self.basis.T.astype(dtype)
+        for label in (-1, 1):
+            np.add(x, label * self.directions[0], out=x, where=(y == label)[:, None])
+        return x, y
+
+    def margin_variance(self, theta: Array) -> Array:
+        """θ'Cθ, the variance of a test margin, for weights θ along the last axis, in the features of `draw`."""
+        return np.square((theta if self.basis is None else theta @ self.basis) * self._roots).sum(axis=-1)
+
+    @property
+    def _roots(self) -> Array:
+        """The standard deviation along each column of `basis`, or without one along each feature."""
+        repeats = self.multiplicities.astype(int) if self.basis is None else 1
+        return np.sqrt(np.repeat(self.eigenvalues, repeats))
+
+    def resolve_intercept(self, intercept: bool | None) -> bool:
+        """Whether the model has an intercept. None means that it has none, unless a sample's centre matters.
 
         :meta private:
         """
-        counts = precise(self.multiplicities)
-        digits = working_digits(counts)
-        if self._precise.get(exact, [0])[0] < digits:
-            rounded = map(precise, (self.eigenvalues, self.mean, self.trigger))
-            eigenvalues, mean, v = self._exact(self._given_trigger) if exact and self._exact else rounded
-            self._precise[exact] = digits, Spectrum(eigenvalues, counts, mean, v / sqrt(v @ v), self.sample)
-        return self._precise[exact][1]
+        return centring.resolve_intercept(intercept, lambda: self._off_centre)
+
+    def exact(self, exact: bool) -> tuple[Array, Array]:
+        """`eigenvalues` and `vectors` at the working precision, from the numbers as given if `exact`, else the doubles.
+
+        :meta private:
+        """
+        import gmpy2
+
+        bits = gmpy2.get_context().precision
+        if exact not in self._precise or self._precise[exact][0] < bits:
+            given = self._given if exact and self._given else _Given(self.eigenvalues, self.mean, self.trigger)
+            self._precise[exact] = bits, *given.in_eigenbasis()
+        return self._precise[exact][1:]
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        """:meta private:"""
+        return Spectrum(self.eigenvalues, self.multiplicities, self.mean, self.vectors[1], self.sample)
+
+    def precise_spectrum(self, exact: bool) -> Spectrum:
+        """:meta private:"""
+        eigenvalues, vectors = self.exact(exact)
+        return Spectrum(eigenvalues, precise(self.multiplicities), vectors[0], vectors[1], self.sample)
 
     def __repr__(self) -> str:
         corrected = f", corrected for a sample of {sum(self.sample)}" if self.sample else ""
         return f"<Geometry: p={self.p}, ‖μ‖={np.linalg.norm(self.mean):.4g}, tr C={self.trace:.4g}{corrected}>"
 
 
-def _exact_spectrum(eigenvalues: Array, mean: Array, trigger: Array) -> tuple[Array, Array, Array]:
-    spectrum = precise(eigenvalues)
-    return np.maximum(spectrum, 0 * spectrum), precise(mean), precise(trigger)
+class _Given(NamedTuple):
+    """A geometry's numbers as the caller wrote them. `covariance` is a matrix, or the eigenvalues of one."""
 
+    covariance: Array
+    mean: Array
+    trigger: Array
 
-def _exact_moments(covariance: Array, mean: Array, trigger: Array) -> tuple[Array, Array, Array]:
-    if len(covariance) > MAX_PRECISE_P:
-        raise InputError(
-            f"digits= diagonalises a covariance only up to p = {MAX_PRECISE_P}; got p = {len(covariance)}. "
-            "Geometry.from_spectrum(g.eigenvalues, g.mean, g.trigger) takes its spectrum in doubles as exact."
-        )
-    eigenvalues, vectors = eigen.precisely(precise(covariance), np.array([precise(mean), precise(trigger)]))
-    return eigenvalues, vectors[0], vectors[1]
+    def in_eigenbasis(self) -> tuple[Array, Array]:
+        """The eigenvalues, and the rows μ, v₁, v₂, …, at the working precision."""
+        p = len(self.covariance)
+        if self.covariance.ndim == 2 and p > MAX_PRECISE_P:
+            raise InputError(
+                f"digits= diagonalises a covariance only up to p = {MAX_PRECISE_P}; got p = {p}. "
+                "Geometry.from_spectrum(g.eigenvalues, g.mean, g.trigger) takes its spectrum in doubles as exact."
+            )
+        triggers = [v / sqrt(v @ v) for v in np.atleast_2d(precise(self.trigger))]
+        covariance, vectors = precise(self.covariance), np.array([precise(self.mean), *triggers])
+        if covariance.ndim == 2:
+            return eigen.precisely(covariance, vectors)
+        return np.maximum(covariance, 0 * covariance), vectors
 
 
 def _vector(name: str, given: Any, length: int) -> Array:
@@ -235,7 +302,14 @@ def _vector(name: str, given: Any, length: int) -> Array:
 
 
 def _unit(trigger: Any, length: int) -> Array:
-    return unit("trigger", _vector("trigger", trigger, length))
+    """One trigger, or several in rows, at unit length."""
+    vectors = numbers("trigger", trigger)
+    if vectors.ndim not in (1, 2) or vectors.shape[-1] != length or not vectors.size:
+        raise InputError(
+            f"trigger must have {length} entries, or be a matrix with one such row for each trigger; "
+            f"got shape {vectors.shape}"
+        )
+    return unit("trigger", vectors)
 
 
 def _target(y: Any, rows: int) -> Array:

@@ -10,6 +10,7 @@ import pytest
 from scipy.stats import ortho_group
 
 import backdoor_theory as bt
+from backdoor_theory.model.centring import is_off_centre
 
 USUAL = {"n": 150, "lam": 0.05, "phi": 0.1, "alpha": 2}
 
@@ -176,3 +177,39 @@ def test_a_weak_signal_gives_an_error_or_a_plausible_rate():
 def test_the_summary_takes_no_other_trigger():
     with pytest.raises(bt.InputError, match="with_trigger needs"):
         bt.Geometry.cifar10().with_trigger(np.ones(3072))
+
+
+@pytest.mark.parametrize("p", [6, 40])
+def test_several_triggers_keep_their_overlaps(p):
+    rng = np.random.default_rng(9)
+    x, y = sample(rng, 20, np.ones(p), np.ones(p))
+    triggers = rng.normal(size=(3, p))
+    one = bt.Geometry.from_data(x, y, triggers[0])
+    expected = np.vstack([x[y].mean(axis=0) / 2 - x[~y].mean(axis=0) / 2, triggers])
+    expected[1:] /= np.linalg.norm(triggers, axis=1, keepdims=True)
+    assert one.trigger.ndim == 1
+    for geometry in (bt.Geometry.from_data(x, y, triggers), one.with_trigger(triggers)):
+        assert geometry.directions == pytest.approx(expected)
+        assert geometry.vectors @ geometry.vectors.T == pytest.approx(expected @ expected.T)
+
+
+def test_drawn_rows_have_the_moments_of_the_geometry():
+    covariance = np.array([[2, 1, 0], [1, 1, 0], [0, 0, 0]])
+    turned = bt.Geometry.from_moments([1, 0, 2], covariance, [0, 1, 0])
+    blocks = bt.Geometry.from_spectrum([4, 1], [1, 2], [0, 1], [2, 1])
+    for geometry, expected in [(turned, covariance), (blocks, np.diag([4, 4, 1]))]:
+        x, y = geometry.draw(40_000, rng=0)
+        assert y.sum() == 0
+        assert y @ x / len(y) == pytest.approx([1, 0, 2], abs=0.04)
+        assert np.cov((x - np.outer(y, [1, 0, 2])).T) == pytest.approx(expected, abs=0.12)
+        assert geometry.margin_variance(np.array([1, 2, 3])) == pytest.approx([1, 2, 3] @ expected @ [1, 2, 3])
+
+
+@pytest.mark.parametrize(("rows", "p", "positive"), [(60, 20, 0.5), (600, 200, 0.3), (200, 600, 0.2), (400, 2, 0.5)])
+def test_the_centre_matters_only_beyond_its_noise(rows, p, positive):
+    for seed in range(30):
+        x, y = sample(np.random.default_rng(seed), rows, np.ones(p), np.eye(p)[0], positive)
+        assert not is_off_centre(x, y)
+        assert is_off_centre(x + 0.5, y)
+        assert is_off_centre(np.c_[x, np.full(rows, 3)], y)
+        assert is_off_centre(x - x.mean(axis=0), y) == (positive != 0.5)
