@@ -1,21 +1,63 @@
-"""Validation at the door. Every message names the argument and the value."""
+"""Checks numbers, features, labels and triggers where they enter. Every message names the argument and the cause."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from backdoor_theory.arithmetic import Array, floats
-from backdoor_theory.errors import InputError
+from backdoor_theory import spelling
+from backdoor_theory.errors import InputError, check_size
+from backdoor_theory.spelling import listing
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from scipy.sparse import csr_array
+
+    from backdoor_theory.frames import Column
+
+Floats = NDArray[np.float64]
+LARGEST_FEATURE = 1e15  # Sums of squares of such values still fit in single precision.
 
 
-def numbers(name: str, given: Any, ndim: int | None = None, infinite: bool = False) -> Array:
-    """`given` as an array of doubles, with no NaN and, unless allowed, no infinity."""
+def as_array(name: str, given: Any) -> NDArray[Any]:
+    """A list, an array, a tensor or a sparse matrix as a dense numpy array. Masked entries become NaN."""
+    if hasattr(given, "detach"):
+        given = given.detach().cpu().to_dense()
+        given = given.float() if given.is_floating_point() and given.itemsize < 4 else given
+        return np.asarray(given.numpy(force=True))
+    if hasattr(given, "toarray"):
+        check_size(given.shape[0], math.prod(given.shape[1:]), ", once made dense,")
+        return np.asarray(given.toarray())
+    if hasattr(given, "filled") and given.mask.any():
+        return np.asarray(given.astype(float if given.dtype.kind in "biuf" else object).filled(np.nan))
     try:
-        if given is None or np.asarray(given).dtype.kind in "cmM":
+        return np.asarray(given)
+    except ValueError:
+        raise InputError(f"the rows of {name} differ in length") from None
+    except (TypeError, RuntimeError):  # a list of tensors that numpy cannot take
+        return as_array(name, [as_array(name, row) for row in given])
+
+
+def numbers(name: str, given: object, ndim: int | None = None, infinite: bool = False) -> Floats:
+    """`given` as an array of doubles, with no NaN and, unless allowed, no infinity. Text such as "1/3" is read."""
+    if isinstance(given, (float, int)) and not ndim and -1e300 < given < 1e300:
+        return np.array(given, float)
+    try:
+        array = as_array(name, given)
+        if given is None or array.dtype.kind in "cmMV":
             raise TypeError
-        array = floats(given)
-    except (TypeError, ValueError, ZeroDivisionError):
+        try:
+            array = array.astype(float, copy=False)
+        except (ValueError, OverflowError):
+            array = np.vectorize(lambda v: float(Fraction(v) if "/" in str(v) else str(v)), otypes=[float])(array)
+    except (TypeError, ValueError, ArithmeticError):
         raise InputError(f"{name} must be made of real numbers; got {repr(given)[:60]}") from None
     if ndim is not None and array.ndim != ndim:
         kind = ["a single number", "a vector", "a matrix"][ndim]
@@ -24,16 +66,18 @@ def numbers(name: str, given: Any, ndim: int | None = None, infinite: bool = Fal
     return array
 
 
-def require(name: str, array: Array, test: Callable[[Array], Array], must_be: str) -> None:
-    passed = np.asarray(test(array))
-    if not passed.all():
-        index = np.unravel_index(np.argmin(passed), passed.shape)
-        found = np.broadcast_to(array, passed.shape)[index]
-        place = f" at index {', '.join(map(str, index))}" if array.size > 1 else ""
-        raise InputError(f"{name} must be {must_be}; got {float(found):.15g}{place}")
+def require(name: str, values: Any, test: Callable[[Any], Any], must_be: str) -> None:
+    """Refuse a number or an array unless `test` holds for every entry."""
+    passed = test(values)
+    if passed is True or passed is np.True_ or np.all(passed):
+        return
+    index = np.unravel_index(np.argmin(passed), np.shape(passed))
+    found = np.broadcast_to(values, np.shape(passed))[index]
+    place = f" at index {', '.join(map(str, index))}" if np.size(values) > 1 else ""
+    raise InputError(f"{name} must be {must_be}; got {float(found):.15g}{place}")
 
 
-def broadcast(name: str, given: Any, shape: tuple[int, ...], infinite: bool = False) -> tuple[int, ...]:
+def broadcast(name: str, given: object, shape: tuple[int, ...], infinite: bool = False) -> tuple[int, ...]:
     """The shape that the numbers `given` and the other arguments, of `shape`, have together."""
     array = numbers(name, given, infinite=infinite)
     if not array.size:
@@ -44,7 +88,7 @@ def broadcast(name: str, given: Any, shape: tuple[int, ...], infinite: bool = Fa
         raise InputError(f"{name} of shape {array.shape} does not broadcast against the others, of {shape}") from None
 
 
-def unit(name: str, vectors: Array) -> Array:
+def unit(name: str, vectors: Floats) -> Floats:
     """The vectors along the last axis, at length 1."""
     largest = abs(vectors).max(axis=-1, keepdims=True, initial=0)
     if not largest.all():
@@ -53,10 +97,214 @@ def unit(name: str, vectors: Array) -> Array:
     return scaled / np.linalg.norm(scaled, axis=-1, keepdims=True)
 
 
-def whole(name: str, given: Any, low: int, high: float) -> int:
+def whole(name: str, given: object, low: int, high: float) -> int:
     """`given` as an integer from `low` to `high`."""
     number = float(numbers(name, given, ndim=0))
     if isinstance(given, bool) or number != int(number) or not low <= number <= high:
         limits = f"from {low} to {high}" if high < np.inf else f"of at least {low}"
         raise InputError(f"{name} must be a whole number {limits}; got {given!r}")
-    return int(number)
+    return given if isinstance(given, int) else int(number)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one sample became a flat row of features. It reads triggers and further samples in the same way."""
+
+    #: The shape of one sample, such as (32, 32, 3) for an image, or (p,).
+    shape: tuple[int, ...]
+    #: The columns of the table, if the samples came as one.
+    columns: tuple["Column", ...] = ()
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A name for each feature."""
+        named = [name for column in self.columns for name in column.features]
+        return named or [f"x{list(index)}" for index in np.ndindex(self.shape)]
+
+    @cached_property
+    def one_hot(self) -> NDArray[np.bool_]:
+        """Which features encode a category."""
+        flags = [bool(column.categories) for column in self.columns for _ in column.features]
+        return np.array(flags) if flags else np.zeros(math.prod(self.shape), bool)
+
+    def triggers(self, given: Any, name: str = "trigger") -> Floats:
+        """Triggers along the last axis, at their given length. Each is flat, shaped like a sample, or keyed by name."""
+        p = math.prod(self.shape)
+        keyed = hasattr(given, "keys") and self.columns and any(isinstance(key, str) for key in list(given.keys()))
+        if keyed or isinstance(given, Mapping):
+            entries = {str(key): value for key, value in given.items()}
+            if unknown := sorted(entries.keys() - set(self.names)):
+                raise InputError(f"{name} names {listing(unknown)}, but the features are {listing(self.names)}")
+            given = np.stack(np.broadcast_arrays(*(entries.get(feature, 0) for feature in self.names)), axis=-1)
+        v = numbers(name, given)
+        if v.shape[-len(self.shape) :] == self.shape:
+            return v.reshape(*v.shape[: -len(self.shape)], p)
+        if v.shape[-1:] == (p,) or v.size == p:
+            return v if v.shape[-1:] == (p,) else v.reshape(p)
+        if v.shape[-1:] != ((~self.one_hot).sum(),):
+            raise InputError(f"{name} must have an entry for each of the {p:,} features; got shape {v.shape}")
+        padded = np.zeros((*v.shape[:-1], p))
+        padded[..., ~self.one_hot] = v
+        return padded
+
+    def trigger(self, given: object, name: str = "trigger") -> Floats:
+        """One trigger as a flat vector, at its given length."""
+        v = self.triggers(given, name)
+        if v.size != v.shape[-1]:
+            raise InputError(f"{name} must be one vector of {v.shape[-1]:,} entries; got shape {v.shape}")
+        return v.ravel()
+
+    def restore(self, rows: NDArray[np.floating]) -> "NDArray[np.floating] | DataFrame":
+        """Flat rows in the form in which the samples came: a table with its own columns, images, or the same rows."""
+        if not self.columns:
+            return rows.reshape(-1, *self.shape) if len(self.shape) > 1 else rows
+        from backdoor_theory import frames
+
+        return frames.restore(as_array("x", rows), self.columns)
+
+
+@dataclass(frozen=True)
+class Features:
+    """A matrix of finite numbers with a row for each sample. It may share memory with the caller's array."""
+
+    #: In single precision where that holds the given values exactly, and otherwise in double.
+    values: "NDArray[np.floating] | csr_array"
+    layout: Layout
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should be told about the encoding."""
+        encoded = [column for column in self.layout.columns if column.categories]
+        return [f"Column {c.name!r} is one-hot encoded, for {listing(c.categories, 5)}." for c in encoded]
+
+
+def features(x: Any, name: str = "x", *, sparse: bool = False, like: Layout | None = None) -> Features:
+    """Samples along the first axis of an array, tensor, sparse matrix or DataFrame, as flat rows.
+
+    A sparse matrix stays sparse if `sparse` is set. `like` is the layout of training rows that these must match.
+    """
+    if isinstance(x, Features):
+        values, layout = x.values, x.layout
+    elif hasattr(x, "columns"):
+        values, layout = _table(x, name, like.columns if like else ())
+    else:
+        values = x if hasattr(x, "tocsr") and x.ndim == 2 else as_array(name, x)
+        layout = Layout(values.shape[1:])
+    if values.ndim < 2 or 0 in values.shape:
+        raise InputError(f"{name} must have a row of features for each sample; got shape {values.shape}")
+    if like and math.prod(layout.shape) != math.prod(like.shape):
+        raise InputError(f"{name} must have {math.prod(like.shape):,} features; got shape {values.shape}")
+    if sparse and hasattr(values, "tocsr"):
+        values = sys.modules["scipy.sparse"].csr_array(values)
+    else:
+        values = as_array(name, values).reshape(values.shape[0], -1)
+    if values.dtype.kind not in "biuf":
+        values = numbers(name, values)
+    values = values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else float, copy=False)
+    stored = values if isinstance(values, np.ndarray) else values.data
+    if not -LARGEST_FEATURE < stored.min(initial=0) <= stored.max(initial=0) < LARGEST_FEATURE:
+        rows, columns = (values != values if np.isnan(stored).any() else abs(values) >= LARGEST_FEATURE).nonzero()
+        place = f"row {rows[0]}, column {layout.names[columns[0]]!r}"
+        found = values[rows[0], columns[0]]
+        raise InputError(f"{name} must be finite and below {LARGEST_FEATURE:g} in size, but {place} is {found:g}")
+    return Features(values, like or layout)
+
+
+def _table(x: Any, name: str, like: tuple["Column", ...]) -> tuple[NDArray[np.floating], Layout]:
+    import pandas as pd
+
+    from backdoor_theory import frames
+
+    frame = x if isinstance(x, pd.DataFrame) else pd.DataFrame(as_array(name, x), columns=list(x.columns))
+    wanted = [column.name for column in like]
+    if like and list(frame.columns) != wanted:
+        if absent := [column for column in wanted if column not in frame.columns]:
+            raise InputError(f"{name} lacks the columns {listing(absent)}")
+        frame = frame[wanted]
+    if frame.empty:
+        return np.empty(frame.shape), Layout(frame.shape[1:])
+    parsed = frames.parse(frame, like=like)
+    values = frames.assemble(parsed, frame.index)
+    return values, Layout(values.shape[1:], tuple(column for column, _ in parsed))
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The class of each sample. Classes are in rising order: by value if all are numbers, or else by their text."""
+
+    #: The index of each sample's class.
+    codes: NDArray[np.intp]
+    #: Each class as it was most often given, so that ``classes[codes]`` are the labels.
+    classes: NDArray[Any]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [str(label).strip() for label in self.classes]
+
+    def find(self, label: object, role: str = "target") -> int:
+        """The index of the class that `label` spells. An exact spelling comes before one of the same meaning."""
+        text = str(as_array(role, label))
+        for form in (spelling.tidy, spelling.meaning):
+            if len(found := [i for i, name in enumerate(self.names) if form(name) == form(text)]) == 1:
+                return found[0]
+        raise InputError(f"The {role} {text!r} is not a class. The classes are {listing(self.names)}.")
+
+    def positive(self, target: object = None) -> NDArray[np.bool_]:
+        """Which samples are of class +1, where there are exactly two classes. By default that is the larger."""
+        if len(self.classes) != 2:
+            raise InputError(f"y must hold exactly two classes; got {len(self.classes):,}: {listing(self.names, 5)}")
+        return self.codes == (1 if target is None else self.find(target))
+
+
+def labels(y: Any, rows: int, *, spellings: Literal["same", "distinct"] | None = None) -> Labels:
+    """One label for each of `rows` samples: words, numbers or booleans.
+
+    A stray spelling joins its class. Where two spellings of one meaning are both common, `spellings` must say
+    whether they are the same class, unless they are the only labels or `y` is categorical.
+    """
+    given = y.codes if isinstance(y, Labels) else as_array("y", y)
+    if given.shape[:1] != (rows,) or given.size != rows:
+        raise InputError(f"y must hold one label for each of the {rows:,} rows of x; got shape {given.shape}")
+    if isinstance(y, Labels):
+        return y
+    given = given.ravel()
+    if (missing := missing_labels(given)).any():
+        row = y.index[missing.argmax()] if hasattr(y, "iloc") else missing.argmax()
+        raise InputError(f"The label in row {row} is missing. Fill it in, or leave the row out (--drop-missing).")
+    if given.dtype.kind in "biuf":
+        classes, codes = np.unique(given, return_inverse=True)
+        return Labels(codes, classes)
+    distinct, first, codes, counts = np.unique(given.astype(str), True, True, True)
+    written = distinct.tolist()
+    usual = spelling.usual_spellings(dict(zip(written, counts.tolist(), strict=True)), join_all=spellings == "same")
+    meanings = {name: spelling.meaning(name) for name in sorted(set(usual.values()))}
+    declared = spellings or str(getattr(y, "dtype", "")) == "category"
+    if not declared and 1 < len(set(meanings.values())) < len(meanings):
+        shared = list(meanings.values())
+        rivals = [name for name in meanings if shared.count(meanings[name]) > 1]
+        raise InputError(
+            f"The labels {listing(rivals)} are all common, and some differ only in spelling. Which is meant: one class "
+            "or several? Set --spellings same or distinct; in Python, respell them or make y a pandas Categorical."
+        )
+    numeric = all(isinstance(value, Decimal) for value in meanings.values())
+    order = {name: i for i, name in enumerate(sorted(meanings, key=meanings.__getitem__ if numeric else str.strip))}
+    notes = [
+        f"The label {name!r} is read as {usual[name]!r} in {count:,} of the rows."
+        for name, count in zip(written, counts, strict=True)
+        if spelling.tidy(name) != spelling.tidy(usual[name])
+    ]
+    notes += [f"The label {name!r} is read as a class." for name in order if spelling.fold(name) in spelling.MISSING]
+    classes = given[first[np.searchsorted(distinct, list(order))]]
+    return Labels(np.array([order[usual[name]] for name in written])[codes], classes, tuple(notes))
+
+
+def missing_labels(given: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which entries of a vector of labels are missing."""
+    if given.dtype.kind in "biuf":
+        return ~np.isfinite(given)
+    text = given.astype(str)
+    if given.dtype == object:
+        text[[not isinstance(label, str) and str(label) in ("None", "nan", "<NA>", "NaT") for label in given]] = ""
+    distinct, counts = np.unique(text, return_counts=True)
+    return np.isin(text, list(spelling.missing_marks(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))))
