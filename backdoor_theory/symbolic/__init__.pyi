@@ -8,3 +8,4 @@ from .closed_form import Formula as Formula
 from .normal import Phi as Phi
 from .steps import Derivation as Derivation
 from .steps import Step as Step
+from .total import derivative as derivative

@@ -41,6 +41,13 @@ def resolvent(eigenvalue: sympy.Expr) -> sympy.Expr:
 
 
 @cache
+def tau_quadratic() -> sympy.Expr:
+    """The equation for τ when C = I, as a monic quadratic that vanishes at τ."""
+    residual = tau - fixed_point().results[tau].subs(delta, kappa * resolvent(1))
+    return sympy.Poly(sympy.numer(tidy(residual)), tau).monic().as_expr()
+
+
+@cache
 def eigenvector() -> Derivation:
     d = Derivation("Eigenvectors", after=attack())
     d.specialise(
@@ -106,8 +113,8 @@ def isotropic() -> Derivation:
         },
     )
     step = kappa * resolvent(1)
-    quadratic = sympy.numer(tidy(tau - fixed_point().results[tau].subs(delta, step)))
-    constant, linear, _ = coefficients(sympy.Poly(quadratic, tau).monic().as_expr(), tau)
+    quadratic = tau_quadratic()
+    constant, linear, _ = coefficients(quadratic, tau)
     d.step(
         "tau",
         r"""The trace is now explicit, and the equation for $\tau$ is a quadratic. Its roots have the product
