@@ -66,6 +66,8 @@ def is_off_centre(x: NDArray[np.floating], target: NDArray[np.bool_]) -> bool:
 
     few = x[:: -(-rows // PAIRED_ROWS)] / units - centre
     trace_of_square = np.mean((few @ few.T)[np.triu_indices(len(few), 1)] ** 2)
+    if abs(centre).max() > np.sqrt(noise) * (SHIFT_ERRORS + np.sqrt(2 * np.log(len(centre)))) + NEGLIGIBLE_SHIFT:
+        return True
     if centre @ centre > noise * (trace + LENGTH_ERRORS * np.sqrt(2 * trace_of_square)) + NEGLIGIBLE_SHIFT**2:
         return True
 

@@ -1,15 +1,18 @@
 """Eigendecompositions of a covariance: from a matrix, from a sample, and at high precision."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from backdoor_theory.arithmetic import Array, epsilon, hypot, sqrt
+from backdoor_theory.arithmetic import epsilon, hypot, sqrt
 from backdoor_theory.errors import InputError
-from backdoor_theory.validation import require
+from backdoor_theory.validation import Floats, require
 
 EPS = np.finfo(float).eps
+#: An array of MPFR numbers.
+Precise = NDArray[np.object_]
 
 
-def of_covariance(covariance: Array, resolution: float) -> tuple[Array, Array]:
+def of_covariance(covariance: Floats, resolution: float) -> tuple[Floats, Floats]:
     """Ascending eigenvalues and their vectors. `resolution` is the rounding unit of the entries as they were given."""
     noise = 10 * resolution * len(covariance) ** 0.5
     if abs(covariance - covariance.T).max() > noise * abs(covariance).max():
@@ -23,7 +26,7 @@ def of_covariance(covariance: Array, resolution: float) -> tuple[Array, Array]:
     return np.maximum(eigenvalues, 0), vectors[np.argsort(order)]
 
 
-def of_sample(residuals: Array, freedom: int) -> tuple[Array, Array]:
+def of_sample(residuals: Floats, freedom: int) -> tuple[Floats, Floats]:
     """The nonzero eigenvalues of residuals'·residuals/freedom, ascending, and their vectors."""
     rows, p = residuals.shape
     variances = np.einsum("ij,ij->j", residuals, residuals)
@@ -42,21 +45,32 @@ def of_sample(residuals: Array, freedom: int) -> tuple[Array, Array]:
     return eigenvalues / freedom, vectors
 
 
-def distinct(x: Array) -> Array:
-    """Which rows are not copies of an earlier one, to within a few hundredths of the distance between two rows."""
-    from scipy.spatial import KDTree
-
-    spread = np.ptp(x, axis=0)
-    axes = np.random.default_rng(0).normal(size=(x.shape[1], 8)) / np.where(spread > 0, spread, np.inf)[:, None]
-    points = x @ axes
-    keep, tree, radius = np.ones(len(x), bool), KDTree(points), 0.04 * np.linalg.norm(points.std(axis=0))
-    for row in np.flatnonzero(tree.query(points, 2, distance_upper_bound=radius)[0][:, 1] < radius):
-        if keep[row]:
-            keep[[other for other in tree.query_ball_point(points[row], radius) if other > row]] = False
-    return keep
+def of_classes(x: Floats, target: NDArray[np.bool_]) -> tuple[Floats, Floats, Floats]:
+    """The means of class −1 and class +1, and `of_sample` of the rows less their class means."""
+    classes = np.array([~target, target])
+    residuals = np.subtract(x, x[0], dtype=float)  # a constant feature is then exactly 0
+    means = classes @ residuals / classes.sum(axis=1, keepdims=True)
+    for members, mean in zip(classes, means, strict=True):
+        np.subtract(residuals, mean, out=residuals, where=members[:, None])
+    return means + x[0], *of_sample(residuals, len(x) - 2)
 
 
-def precisely(matrix: Array, vectors: Array) -> tuple[Array, Array]:
+def with_null_space(eigenvalues: Floats, basis: Floats, vectors: Floats) -> tuple[Floats, Floats, Floats]:
+    """Eigenvalues, multiplicities and eigenvectors: the nonzero ones given, and the null ones that `vectors` need."""
+    p, rank = basis.shape
+    if rank == p:
+        return eigenvalues, np.ones(p), basis
+    rest = np.atleast_2d(vectors).T
+    for _ in range(2):  # the second pass removes the rounding of the first
+        rest = rest - basis @ (basis.T @ rest)
+    null = np.linalg.svd(rest, full_matrices=False)[0][:, : p - rank]
+    null *= np.linalg.norm(basis.T @ null, axis=0) < 1e-6  # drops directions that come from rounding alone
+    extra = null.shape[1]
+    counts = np.r_[p - rank - extra + 1, np.ones(rank + extra - 1)]
+    return np.r_[np.zeros(extra), eigenvalues], counts, np.c_[null, basis]
+
+
+def precisely(matrix: Precise, vectors: Precise) -> tuple[Precise, Precise]:
     """The eigenvalues of a symmetric matrix of precise numbers, and the rows of `vectors` in its eigenbasis.
 
     Householder reflections, then implicit QR steps. Only these few vectors are carried along, not a whole basis.
@@ -85,8 +99,8 @@ def precisely(matrix: Array, vectors: Array) -> tuple[Array, Array]:
     return np.maximum(diagonal, 0 * negligible), vectors
 
 
-def _qr_step(diagonal: Array, off: Array, vectors: Array, first: int, last: int) -> None:
-    """Chase the bulge of Wilkinson's shift down rows `first` to `last` of a tridiagonal matrix, in place."""
+def _qr_step(diagonal: Precise, off: Precise, vectors: Precise, first: int, last: int) -> None:
+    """One QR step with Wilkinson's shift, in place, on rows `first` to `last` of a tridiagonal matrix."""
     half = (diagonal[last - 1] - diagonal[last]) / 2
     shift = diagonal[last] - off[last - 1] ** 2 / (half + hypot(half, off[last - 1]) * (1 if half > 0 else -1))
     x, bulge = diagonal[first] - shift, off[first]

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from backdoor_theory.arithmetic import Array, as_given, precise, sqrt
+from backdoor_theory.arithmetic import as_given, precise, sqrt
 from backdoor_theory.errors import InputError
-from backdoor_theory.model import centring, eigen
+from backdoor_theory.model import centring, eigen, repeats, triggers
 from backdoor_theory.model.spectrum import Sample, Spectrum
-from backdoor_theory.validation import numbers, require, unit, whole
+from backdoor_theory.validation import Floats, Layout, features, labels, numbers, require, unit, whole
 
 CIFAR10 = Path(__file__).with_name("cifar10.npz")
 MAX_PRECISE_P = 500
@@ -28,28 +29,32 @@ class Geometry:
     #: The number of features.
     p: int
     #: The eigenvalues of C, with their `multiplicities`.
-    eigenvalues: Array
-    multiplicities: Array
+    eigenvalues: Floats
+    multiplicities: Floats
     #: μ in the eigenbasis: one coordinate for each entry of `eigenvalues`.
-    mean: Array
+    mean: Floats
     #: The unit trigger v in the eigenbasis, or one row for each of several.
-    trigger: Array
+    trigger: Floats
     #: The eigenvectors in columns, one for each entry of `eigenvalues`, where they are known.
-    basis: Array | None = None
+    basis: Floats | None = None
     #: The midpoint of the two class means of a sample. Predictions describe training on ``x - centre``.
-    centre: Array | None = None
+    centre: Floats | None = None
     #: The share of class +1, and the default for `solve`.
     positive: float = 0.5
     #: The class sizes of the sample whose noise is corrected, if any.
     sample: Sample | None = None
-    _off_centre: bool = False
+    #: What `from_data` dropped, set aside or encoded, in sentences.
+    notes: tuple[str, ...] = ()
+    _source: "_Source | None" = None
     _given: "_Given | None" = None
     _axes: Literal["given", "first two", "unknown"] = "given"  # what the eigenvectors are, without a `basis`
-    _precise: dict[bool, tuple[int, Array, Array]] = field(default_factory=dict, init=False)
+    _precise: dict[bool, tuple[int, eigen.Precise, eigen.Precise]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         for array in (self.eigenvalues, self.multiplicities, self.mean, self.trigger):
             array.flags.writeable = False  # the spectrum is cached
+        if self.sample and self.basis is not None:
+            triggers.check_independent(self.eigenvalues, self.basis, self.vectors, self.sample)
 
     @classmethod
     def isotropic(cls, p: int, mean_norm: Any = 1) -> "Geometry":
@@ -94,42 +99,50 @@ class Geometry:
         return cls(p, eigenvalues, np.ones(p), mu @ basis, v @ basis, basis, _given=exact)
 
     @classmethod
-    def from_data(cls, x: Any, y: Any, trigger: Any, *, correct: bool = True) -> "Geometry":
-        """From a clean sample: rows `x`, and labels `y` of two classes, of which the larger is the target, class +1.
+    def from_data(
+        cls, x: object, y: object, trigger: object, *, target: object = None, correct: bool = True
+    ) -> "Geometry":
+        """From a clean sample: rows `x`, and labels `y` of two classes. It takes whatever `empirics.audit` takes.
 
-        By default the noise of the sample mean and covariance is corrected, so that predictions describe new data.
-        For that, the trigger must not have been chosen from this sample. ``correct=False`` plugs them in as they are.
+        :param trigger: it must not have been computed from these rows. ``"quietest"`` sets some rows aside, and chooses
+            the direction of least variance on them.
+        :param target: the label of class +1; by default the larger one.
+        :param correct: whether to correct for the noise of the sample, so that predictions describe new data. Repeated
+            rows then count once. ``False`` takes the sample's moments for the true ones, as the paper does.
         """
-        x = numbers("x", x, ndim=2)
-        target = _target(y, len(x))
-        if not x.shape[1]:
-            raise InputError("x must have at least one feature")
-        v = _unit(trigger, x.shape[1])
-        require("x", np.array(max(x.max(), -x.min())), lambda a: a < 1e100, "smaller than 1e100 in size")
-        if correct and 2 * x.shape[1] >= len(x):
-            # A repeated row is no new draw. Among few rows it would pass for a direction without variance.
-            rows = eigen.distinct(x)
-            if not rows.all() and 2 <= target[rows].sum() <= rows.sum() - 2:
-                fewer = cls._of_sample(x[rows], target[rows], v, correct)
-                if 2 * fewer.spectrum.rank >= rows.sum() - 2:  # or else the rows lie close because they span little
-                    return replace(fewer, positive=float(target.mean()))
-        return cls._of_sample(x, target, v, correct)
+        table = features(x)
+        rows = np.asarray(table.values, float)
+        classes = labels(y, len(rows))
+        members, notes = classes.positive(target), [*table.notes, *classes.notes]
+        positive, given = float(members.mean()), len(rows)
+        if min(members.sum(), (~members).sum()) < 2:
+            raise InputError("y must hold at least two rows of each class")
+        off_centre = centring.is_off_centre(rows, members)
 
-    @classmethod
-    def _of_sample(cls, x: Array, target: Array, v: Array, correct: bool) -> "Geometry":
-        sample = Sample(int(target.sum()), int((~target).sum()))
-        residuals = x - x[0]  # a constant feature is then exactly 0
-        means = np.array([~target, target]) @ residuals / np.array([[sample.negatives], [sample.positives]])
-        for label, mean in enumerate(means):
-            np.subtract(residuals, mean, out=residuals, where=(target == label)[:, None])
-        return cls._spanning(
-            *eigen.of_sample(residuals, sample.freedom),
-            (means[1] - means[0]) / 2,
-            v,
-            centre=x[0] + means.mean(axis=0),
-            positive=sample.positives / len(x),
-            sample=sample if correct else None,
-            _off_centre=centring.is_off_centre(x, target),
+        if correct and len(kept := repeats.originals(rows, members)) < given:
+            rows, members = rows[kept], members[kept]
+            if min(members.sum(), (~members).sum()) < 2:
+                raise InputError("x must hold at least two different rows of each class")
+            notes.append(f"{given - len(rows):,} of the {given:,} rows repeat other rows, and were left out.")
+        distinct = len(rows)
+
+        if isinstance(trigger, str) and trigger == "quietest":
+            trigger, left = triggers.quietest(rows, members)
+            rows, members = rows[left], members[left]
+            notes.append(f"{distinct - len(rows):,} rows chose the trigger, and the other {len(rows):,} give the rest.")
+        v = _unit(table.layout.triggers(trigger), rows.shape[1])
+        if correct:
+            triggers.check_each_class(rows, members, v)
+
+        (minus, plus), eigenvalues, basis = eigen.of_classes(rows, members)
+        return cls(
+            p=rows.shape[1],
+            **_spanning(eigenvalues, basis, (plus - minus) / 2, v),
+            centre=(plus + minus) / 2,
+            positive=positive,
+            sample=Sample(int(members.sum()), int((~members).sum())) if correct else None,
+            notes=tuple(notes),
+            _source=_Source(table.layout, given, distinct, off_centre),
         )
 
     @classmethod
@@ -143,47 +156,40 @@ class Geometry:
             sample = Sample(*summary["sample"].tolist()) if correct else None
         return cls(int(spectrum["multiplicities"].sum()), **spectrum, sample=sample, _axes="unknown")
 
-    @classmethod
-    def _spanning(cls, eigenvalues: Array, basis: Array, mu: Array, v: Array, **fields: Any) -> "Geometry":
-        """Extend the eigenvectors of the nonzero eigenvalues by the null directions that μ and v need."""
-        p, rank = basis.shape
-        counts = np.ones(rank)
-        if rank < p:
-            rest = np.vstack([mu, v]).T
-            for _ in range(2):
-                rest = rest - basis @ (basis.T @ rest)
-            null = np.linalg.svd(rest, full_matrices=False)[0][:, : p - rank]
-            null *= np.linalg.norm(basis.T @ null, axis=0) < 1e-6  # a direction that only rounding points to is none
-            extra = null.shape[1]
-            eigenvalues, basis = np.r_[np.zeros(extra), eigenvalues], np.c_[null, basis]
-            counts = np.r_[p - rank - extra + 1, np.ones(rank + extra - 1)]
-        return cls(p, eigenvalues, counts, mu @ basis, v @ basis, basis, **fields)
-
     def with_trigger(self, trigger: Any) -> "Geometry":
-        """The same data with another trigger, given as the first one was. The eigendecomposition is reused."""
-        if self._axes != "given":
+        """The same data with another trigger, or several, given as the first was. The eigendecomposition is reused."""
+        if self._given and self._axes == "given":
+            v = _unit(trigger, len(self.eigenvalues))
+            given = self._given._replace(trigger=as_given(trigger))
+            return replace(self, trigger=v if self.basis is None else v @ self.basis, _given=given)
+        if not self._source or self.basis is None:
             raise InputError("with_trigger needs a geometry from from_spectrum, from_moments or from_data")
-        given = self._given and self._given._replace(trigger=as_given(trigger))
-        if self.basis is None:
-            return replace(self, trigger=_unit(trigger, len(self.eigenvalues)), _given=given)
-        v = _unit(trigger, self.p)
-        if self.basis.shape[1] == self.p and self.basis.any(axis=0).all():
-            return replace(self, trigger=v @ self.basis, _given=given)
-        varying = self.eigenvalues > 0
-        fields = {
-            "centre": self.centre,
-            "positive": self.positive,
-            "sample": self.sample,
-            "_off_centre": self._off_centre,
-        }
-        return self._spanning(self.eigenvalues[varying], self.basis[:, varying], self.basis @ self.mean, v, **fields)
+        v, varying = _unit(self._source.layout.triggers(trigger), self.p), self.eigenvalues > 0
+        if varying.all():
+            return replace(self, trigger=v @ self.basis)
+        return replace(self, **_spanning(self.eigenvalues[varying], self.basis[:, varying], self.directions[0], v))
+
+    def effective_n(self, n: Any) -> Any:
+        """The size of training set that stands for `n`. It differs only for an `n` near the size of the sample.
+
+        Training on the sample itself gains nothing from repeated rows, so an `n` between the numbers of distinct and
+        given rows counts as the first. If the N rows do not span the features, their two class means use up two of
+        them, and an `n` from N − 2 to N counts as N − 2.
+        """
+        ranges = [(self._source.distinct, self._source.rows)] if self._source else []
+        if self.sample and np.count_nonzero(self.eigenvalues) >= self.sample.freedom:
+            ranges.append((self.sample.freedom, sum(self.sample)))
+        for low, high in ranges:
+            if np.any(inside := (low < n) & (n <= high)):
+                n = np.where(inside, 0 * np.minimum(n, high) + low, n)  # keeps the precision of n
+        return n
 
     @property
     def trace(self) -> float:
         """tr C, the total variance within a class."""
         return float(self.eigenvalues @ self.multiplicities)
 
-    def to_features(self, coordinates: Array) -> Array:
+    def to_features(self, coordinates: Floats) -> Floats:
         """Vectors in the eigenbasis, along the last axis, in the coordinates in which the geometry was given."""
         if self.basis is not None:
             return coordinates @ self.basis.T
@@ -193,14 +199,14 @@ class Geometry:
         return np.pad(coordinates, [(0, 0)] * (coordinates.ndim - 1) + [(0, rest)])
 
     @cached_property
-    def vectors(self) -> Array:
+    def vectors(self) -> Floats:
         """The rows μ, v₁, v₂, … in the eigenbasis."""
         vectors = np.vstack([self.mean, self.trigger])
         vectors.flags.writeable = False
         return vectors
 
     @cached_property
-    def directions(self) -> Array:
+    def directions(self) -> Floats:
         """The rows μ, v₁, v₂, … in the p features of `draw`.
 
         Without a `basis`, C is diagonal, and each coordinate lies on the first axis of its eigenspace.
@@ -213,8 +219,8 @@ class Geometry:
         return directions
 
     def draw(
-        self, n: int, rng: np.random.Generator | int | None = None, dtype: type = np.float64
-    ) -> tuple[Array, Array]:
+        self, n: int, rng: np.random.Generator | int | None = None, dtype: type[np.floating] = np.float64
+    ) -> tuple[NDArray[np.floating], NDArray[np.int_]]:
         """`n` clean rows from N(y·μ, C), and their labels y = ±1. The classes are interleaved in their shares."""
         n = whole("n", n, 1, np.inf)
         y = np.where(np.diff(np.floor(np.arange(n + 1) * self.positive)) > 0, 1, -1)
@@ -227,12 +233,12 @@ class Geometry:
             np.add(x, label * self.directions[0], out=x, where=(y == label)[:, None])
         return x, y
 
-    def margin_variance(self, theta: Array) -> Array:
+    def margin_variance(self, theta: Floats) -> Floats:
         """θ'Cθ, the variance of a test margin, for weights θ along the last axis, in the features of `draw`."""
         return np.square((theta if self.basis is None else theta @ self.basis) * self._roots).sum(axis=-1)
 
     @property
-    def _roots(self) -> Array:
+    def _roots(self) -> Floats:
         """The standard deviation along each column of `basis`, or without one along each feature."""
         repeats = self.multiplicities.astype(int) if self.basis is None else 1
         return np.sqrt(np.repeat(self.eigenvalues, repeats))
@@ -242,9 +248,9 @@ class Geometry:
 
         :meta private:
         """
-        return centring.resolve_intercept(intercept, lambda: self._off_centre)
+        return centring.resolve_intercept(intercept, lambda: bool(self._source and self._source.off_centre))
 
-    def exact(self, exact: bool) -> tuple[Array, Array]:
+    def exact(self, exact: bool) -> tuple[eigen.Precise, eigen.Precise]:
         """`eigenvalues` and `vectors` at the working precision, from the numbers as given if `exact`, else the doubles.
 
         :meta private:
@@ -269,17 +275,27 @@ class Geometry:
 
     def __repr__(self) -> str:
         corrected = f", corrected for a sample of {sum(self.sample)}" if self.sample else ""
-        return f"<Geometry: p={self.p}, ‖μ‖={np.linalg.norm(self.mean):.4g}, tr C={self.trace:.4g}{corrected}>"
+        head = f"<Geometry: p={self.p}, ‖μ‖={np.linalg.norm(self.mean):.4g}, tr C={self.trace:.4g}{corrected}"
+        return ". ".join([head, *(note.rstrip(".") for note in self.notes)]) + ">"
+
+
+class _Source(NamedTuple):
+    """What a geometry remembers of the rows that it came from."""
+
+    layout: Layout
+    rows: int
+    distinct: int
+    off_centre: bool
 
 
 class _Given(NamedTuple):
     """A geometry's numbers as the caller wrote them. `covariance` is a matrix, or the eigenvalues of one."""
 
-    covariance: Array
-    mean: Array
-    trigger: Array
+    covariance: NDArray[Any]
+    mean: NDArray[Any]
+    trigger: NDArray[Any]
 
-    def in_eigenbasis(self) -> tuple[Array, Array]:
+    def in_eigenbasis(self) -> tuple[eigen.Precise, eigen.Precise]:
         """The eigenvalues, and the rows μ, v₁, v₂, …, at the working precision."""
         p = len(self.covariance)
         if self.covariance.ndim == 2 and p > MAX_PRECISE_P:
@@ -287,21 +303,21 @@ class _Given(NamedTuple):
                 f"digits= diagonalises a covariance only up to p = {MAX_PRECISE_P}; got p = {p}. "
                 "Geometry.from_spectrum(g.eigenvalues, g.mean, g.trigger) takes its spectrum in doubles as exact."
             )
-        triggers = [v / sqrt(v @ v) for v in np.atleast_2d(precise(self.trigger))]
-        covariance, vectors = precise(self.covariance), np.array([precise(self.mean), *triggers])
+        units = [v / sqrt(v @ v) for v in np.atleast_2d(precise(self.trigger))]
+        covariance, vectors = precise(self.covariance), np.array([precise(self.mean), *units])
         if covariance.ndim == 2:
             return eigen.precisely(covariance, vectors)
         return np.maximum(covariance, 0 * covariance), vectors
 
 
-def _vector(name: str, given: Any, length: int) -> Array:
+def _vector(name: str, given: Any, length: int) -> Floats:
     vector = numbers(name, given, ndim=1)
     if len(vector) != length:
         raise InputError(f"{name} must have {length} entries; got {len(vector)}")
     return vector.copy()
 
 
-def _unit(trigger: Any, length: int) -> Array:
+def _unit(trigger: Any, length: int) -> Floats:
     """One trigger, or several in rows, at unit length."""
     vectors = numbers("trigger", trigger)
     if vectors.ndim not in (1, 2) or vectors.shape[-1] != length or not vectors.size:
@@ -312,19 +328,8 @@ def _unit(trigger: Any, length: int) -> Array:
     return unit("trigger", vectors)
 
 
-def _target(y: Any, rows: int) -> Array:
-    """Which rows belong to class +1."""
-    y = np.asarray(y)
-    if y.shape != (rows,):
-        raise InputError(f"y must hold one label for each of the {rows} rows of x; got shape {y.shape}")
-    try:
-        if np.any(y != y):
-            raise InputError(f"y must have no missing labels; got nan at index {np.argmax(y != y)}")
-        classes, counts = np.unique(y, return_counts=True)
-    except TypeError:
-        raise InputError("y must hold labels of one kind, with none missing") from None
-    if len(classes) != 2:
-        raise InputError(f"y must hold exactly two classes; got {len(classes)}")
-    if counts.min() < 2:
-        raise InputError(f"y must hold at least two rows of each class; class {classes[counts.argmin()]} has one")
-    return y == classes[1]
+def _spanning(eigenvalues: Floats, basis: Floats, mu: Floats, v: Floats) -> dict[str, Any]:
+    """The spectral fields of a geometry: the nonzero eigenvalues, and the null directions that μ and v need."""
+    eigenvalues, counts, basis = eigen.with_null_space(eigenvalues, basis, np.vstack([mu, v]))
+    coordinates = {"mean": mu @ basis, "trigger": v @ basis}
+    return {"eigenvalues": eigenvalues, "multiplicities": counts, "basis": basis, **coordinates}

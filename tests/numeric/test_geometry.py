@@ -7,6 +7,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.stats import ortho_group
 
 import backdoor_theory as bt
@@ -135,9 +136,9 @@ X, Y = sample(np.random.default_rng(7), 10, np.ones(2), np.ones(2))
         ("from_moments", [[1, math.nan], np.eye(2), [0, 1]], "mean must be finite; got nan at index 1"),
         ("from_data", [X, np.ones(10), [0, 1]], "y must hold exactly two classes; got 1"),
         ("from_data", [X, Y[1:], [0, 1]], "y must hold one label for each"),
-        ("from_data", [X, np.where(Y, 1, math.nan), [0, 1]], "y must have no missing"),
-        ("from_data", [X[:, 0], Y, [1]], "x must be a matrix"),
-        ("from_data", [np.where(X[3, 1] == X, math.inf, X), Y, [0, 1]], "x must be finite; got inf at index 3, 1"),
+        ("from_data", [X, np.where(Y, 1, math.nan), [0, 1]], "label in row 5 is missing"),
+        ("from_data", [X[:, 0], Y, [1]], "x must have a row of features"),
+        ("from_data", [np.where(X[3, 1] == X, math.inf, X), Y, [0, 1]], "x must be finite.*row 3"),
     ],
 )
 def test_bad_arguments_are_named(constructor, arguments, message):
@@ -145,13 +146,16 @@ def test_bad_arguments_are_named(constructor, arguments, message):
         getattr(bt.Geometry, constructor)(*arguments)
 
 
+@pytest.mark.parametrize("p", [8, 60, 400])
 @pytest.mark.parametrize("noise", [0, 1e-3])
-def test_a_repeated_row_of_a_wide_sample_counts_once(noise):
+def test_a_repeated_row_counts_once(noise, p):
     rng = np.random.default_rng(8)
-    x, y = sample(rng, 200, np.ones(400), 2 * np.eye(400)[0])
-    repeated = np.r_[x, x[:3] + noise * rng.normal(size=(3, 400))], np.r_[y, y[:3]]
+    x, y = sample(rng, 200, np.ones(p), 2 * np.eye(p)[0])
+    repeated = np.r_[x, x[:3] + noise * rng.normal(size=(3, p))], np.r_[y, y[:3]]
     for n in (150, 1000):
-        once, twice = (overlaps(bt.Geometry.from_data(*s, np.eye(400)[1]), n=n, lam=0.1) for s in ((x, y), repeated))
+        once, twice = (
+            overlaps(bt.Geometry.from_data(*s, np.eye(p)[1]), n=n, lam=0.1, positive=0.5) for s in ((x, y), repeated)
+        )
         assert twice == pytest.approx(once, rel=1e-12)
 
 
@@ -213,3 +217,65 @@ def test_the_centre_matters_only_beyond_its_noise(rows, p, positive):
         assert is_off_centre(x + 0.5, y)
         assert is_off_centre(np.c_[x, np.full(rows, 3)], y)
         assert is_off_centre(x - x.mean(axis=0), y) == (positive != 0.5)
+
+
+@pytest.mark.parametrize("p", [1, 3, 12])
+def test_rows_that_are_equal_by_chance_all_count(p):
+    rng = np.random.default_rng(10)
+    y = np.arange(2000) % 2
+    geometry = bt.Geometry.from_data(rng.random((2000, p)) < 0.2 + 0.3 * y[:, None], y, np.ones(p))
+    assert (sum(geometry.sample), geometry.notes) == (2000, ())
+
+
+def least_eigenvector(x):
+    return np.linalg.eigh(np.cov(x.T))[1][:, 0]
+
+
+@pytest.mark.parametrize(("rows", "p"), [(400, 150), (80, 150)])
+def test_a_trigger_computed_from_the_sample_is_refused(rows, p):
+    x, y = sample(np.random.default_rng(11), rows, np.ones(p), np.eye(p)[0])
+    difference = x[y].mean(axis=0) - x[~y].mean(axis=0)
+    pooled = least_eigenvector(x - np.outer(y, difference))
+    for v in (pooled, pooled.astype(np.float32), least_eigenvector(x), least_eigenvector(x[y]), difference):
+        with pytest.raises(bt.InputError, match=r"computed from this sample.*quietest"):
+            bt.Geometry.from_data(x, y, v)
+    with pytest.raises(bt.InputError, match="computed from this sample"):
+        bt.Geometry.from_data(x, y, np.ones(p)).with_trigger(pooled)
+    assert bt.Geometry.from_data(x, y, pooled, correct=False).sample is None
+
+
+@pytest.mark.parametrize(("rows", "p"), [(400, 150), (80, 150), (30, 4)])
+def test_independent_and_constant_triggers_are_accepted(rows, p):
+    rng = np.random.default_rng(12)
+    x, y = sample(rng, rows, np.geomspace(1, 1e-3, p), np.eye(p)[0])
+    x, axes = np.c_[x, x[:, 1], np.full(rows, 0.1), np.arange(rows) == 3], np.eye(p + 3)
+    triggers = np.vstack([axes, axes[1] - axes[p], rng.normal(size=(100, p + 3))])
+    assert bt.Geometry.from_data(x, y, triggers).trigger.shape[0] == len(triggers)
+
+
+@pytest.mark.parametrize(("p", "quiet"), [(20, 0.02), (150, 0.02), (150, 1), (20, 0)])
+def test_the_quietest_trigger_is_quiet_and_its_prediction_holds(p, quiet):
+    rng, spectrum, mean = np.random.default_rng(13), np.r_[np.ones(p - 1), quiet], np.eye(p)[0]
+    ratios = []
+    for _ in range(12):
+        geometry = bt.Geometry.from_data(*sample(rng, 300, spectrum, mean), "quietest")
+        v = geometry.directions[1]
+        assert v**2 @ spectrum < 2 * quiet + 1e-12
+        ratios.append(overlaps(geometry)[1] / overlaps(bt.Geometry.from_spectrum(spectrum, mean, v))[1])
+    assert abs(np.mean(ratios) - 1) < 4 * np.std(ratios, ddof=1) / 12**0.5
+    assert "rows chose the trigger" in repr(geometry)
+
+
+def test_a_sample_may_come_in_any_form():
+    import pandas as pd
+    import torch
+
+    x, y = sample(np.random.default_rng(14), 80, np.ones(6), np.ones(6))
+    half = torch.tensor(x).bfloat16()
+    x, v = half.double().numpy(), np.eye(6)[1]
+    expected = overlaps(bt.Geometry.from_data(x, y, v))
+    forms = [(half, v), (sparse.csr_array(x), v), (torch.tensor(x, requires_grad=True), torch.tensor(v))]
+    forms += [(x.reshape(80, 3, 2), v.reshape(3, 2)), (pd.DataFrame(x, columns=list("abcdef")), {"b": 2})]
+    for rows, trigger in forms:
+        geometry = bt.Geometry.from_data(rows, np.where(y, "bad", "good"), trigger, target="bad")
+        assert overlaps(geometry) == pytest.approx(expected, rel=1e-12)
