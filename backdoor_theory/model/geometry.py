@@ -53,8 +53,6 @@ class Geometry:
     def __post_init__(self) -> None:
         for array in (self.eigenvalues, self.multiplicities, self.mean, self.trigger):
             array.flags.writeable = False  # the spectrum is cached
-        if self.sample and self.basis is not None:
-            triggers.check_independent(self.eigenvalues, self.basis, self.vectors, self.sample)
 
     @classmethod
     def isotropic(cls, p: int, mean_norm: Any = 1) -> "Geometry":
@@ -143,7 +141,7 @@ class Geometry:
             sample=Sample(int(members.sum()), int((~members).sum())) if correct else None,
             notes=tuple(notes),
             _source=_Source(table.layout, given, distinct, off_centre),
-        )
+        )._checked()
 
     @classmethod
     def cifar10(cls, *, correct: bool = True) -> "Geometry":
@@ -156,8 +154,11 @@ class Geometry:
             sample = Sample(*summary["sample"].tolist()) if correct else None
         return cls(int(spectrum["multiplicities"].sum()), **spectrum, sample=sample, _axes="unknown")
 
-    def with_trigger(self, trigger: Any) -> "Geometry":
-        """The same data with another trigger, or several, given as the first was. The eigendecomposition is reused."""
+    def with_trigger(self, trigger: Any, *, check: bool = True) -> "Geometry":
+        """The same data with another trigger, or several, given as the first was. The eigendecomposition is reused.
+
+        ``check=False`` accepts a trigger computed from the sample. The prediction then does not hold for new rows.
+        """
         if self._given and self._axes == "given":
             v = _unit(trigger, len(self.eigenvalues))
             given = self._given._replace(trigger=as_given(trigger))
@@ -166,8 +167,15 @@ class Geometry:
             raise InputError("with_trigger needs a geometry from from_spectrum, from_moments or from_data")
         v, varying = _unit(self._source.layout.triggers(trigger), self.p), self.eigenvalues > 0
         if varying.all():
-            return replace(self, trigger=v @ self.basis)
-        return replace(self, **_spanning(self.eigenvalues[varying], self.basis[:, varying], self.directions[0], v))
+            other = replace(self, trigger=v @ self.basis)
+        else:
+            other = replace(self, **_spanning(self.eigenvalues[varying], self.basis[:, varying], self.directions[0], v))
+        return other._checked() if check else other
+
+    def _checked(self) -> "Geometry":
+        if self.sample and self.basis is not None:
+            triggers.check_independent(self.eigenvalues, self.basis, self.vectors, self.sample)
+        return self
 
     def effective_n(self, n: Any) -> Any:
         """The size of training set that stands for `n`. It differs only for an `n` near the size of the sample.

@@ -30,7 +30,9 @@ def reproduce(experiment: Experiment) -> Result:
     problem: dict[str, Any] = {"loss": "logistic", "n": study.linear.n, "lam": LAM, "phi": PHI}
     theory = bt.solve(geometry, **problem, alpha=alphas)
     peak = bt.peak(geometry, of="attack_success", alpha_test=ALPHA_TEST, max_alpha=alphas[-1], **problem)
-    directions = [bt.solve(geometry.with_trigger(v.ravel()), **problem, alpha=ALPHA_TEST) for v in study.triggers[1:]]
+    # These triggers are eigenvectors of the very images that the models are trained on, as in the paper.
+    attacked = [geometry.with_trigger(v.ravel(), check=False) for v in study.triggers[1:]]
+    directions = [bt.solve(each, **problem, alpha=ALPHA_TEST) for each in attacked]
     predicted = np.array([solution.attack_success(alpha_test=ALPHA_TEST) for solution in directions])
 
     figure = Figure(figsize=(11.5, 4.1))
