@@ -15,8 +15,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 Array = Any  # a numpy array or scalar of either kind
+Real = float  # in annotations; an MPFR number or a ball may stand in for it
 Function = TypeVar("Function", bound=Callable[..., Any])
 COMPILABLE: list[Callable[..., Any]] = []
+ELEMENTARY: dict[Callable[..., Any], str] = {}
+WORTH_IMPORTING_SCIPY = 20_000  # values; the import takes as long as a million calls of math.erfc
 POINTS = 16_384  # at a time in `blockwise`, so that the temporaries stay in the processor's cache
 
 
@@ -29,7 +32,7 @@ def precision(digits: int) -> AbstractContextManager[Any]:
 
 def is_precise(x: Array) -> bool:
     dtype = getattr(x, "dtype", None)
-    return (np.asarray(x).dtype if dtype is None else dtype).hasobject
+    return type(x).__name__ == "mpfr" or (np.asarray(x).dtype if dtype is None else dtype).hasobject
 
 
 def working_digits(model: Array) -> float:
@@ -119,24 +122,32 @@ def to_mpmath(values: Array) -> Array:
     return np.asarray(np.frompyfunc(convert, 1, 1)(values), dtype=object)
 
 
-def _elementwise(name: str, double: Callable[..., Array]) -> Callable[..., Array]:
-    def function(x: Array, *more: Array) -> Array:
-        if isinstance(x, float) or not is_precise(x):
-            return double(x, *more)
-        import gmpy2
-
-        return np.frompyfunc(getattr(gmpy2, name), 1 + len(more), 1)(x, *more)
-
-    return function
-
-
 def compilable(function: Function) -> Function:
     """Mark a function that compiled code calls. It stays plain Python, and numba is not imported."""
     COMPILABLE.append(function)
     return function
 
 
-def _erfc(x: Array) -> Array:
+def _elementwise(name: str, on_doubles: Callable[..., Any]) -> Callable[..., Any]:
+    """The function that both gmpy2 and `math` call `name`, for numbers and arrays of either kind."""
+
+    def function(x: Any, *more: Any) -> Any:
+        if isinstance(x, float) or not is_precise(x):
+            return on_doubles(x, *more)
+        import gmpy2
+
+        on_precise = getattr(gmpy2, name)
+        return np.frompyfunc(on_precise, 1 + len(more), 1)(x, *more) if hasattr(x, "shape") else on_precise(x, *more)
+
+    ELEMENTARY[function] = name
+    return function
+
+
+def _erfc(x: Any) -> Any:
+    if isinstance(x, float):
+        return np.float64(math.erfc(x))
+    if np.size(x) < WORTH_IMPORTING_SCIPY:
+        return np.vectorize(math.erfc, otypes=[float])(x)
     from scipy.special import erfc
 
     return erfc(x)
@@ -152,6 +163,11 @@ acos = _elementwise("acos", np.arccos)
 sinh = _elementwise("sinh", np.sinh)
 asinh = _elementwise("asinh", np.arcsinh)
 erfc = _elementwise("erfc", _erfc)
+
+
+def dot(a: Array, b: Array) -> Real:
+    """The inner product of two vectors."""
+    return a.dot(b)
 
 
 def pi(model: Array) -> Array:
