@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from backdoor_theory.errors import InputError, check_size
-from backdoor_theory.spelling import MISSING, TRUTH, listing, usual_spellings
+from backdoor_theory.spelling import MISSING, TRUTH, listing, meaning, usual_spellings
 
-FORMATTED_NUMBER = re.compile(r"[^\w<>]*\d[\d\s.,'’]*(e[-+]?\d+)?[^\w+]*")
-DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}.*|\d+:\d\d.*")
+FORMATTED_NUMBER = r"[^\w<>]*\d[\d\s.,'’]*(e[-+]?\d+)?[^\w+]*"
+DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(\W.*|t\d.*)?|\d+:\d\d.*"
 MOST_FAULTS = 30
 
 
@@ -33,140 +33,167 @@ class Column:
         return [f"{self.name}[{i}]" for i in range(self.length)] or [str(self.name)]
 
 
-Parsed = tuple[Column, NDArray[np.floating]]  # Categories are given by their index. NaN is a missing cell.
+Matrix = NDArray[np.floating]
+Parsed = tuple[Column, Matrix]  # A category is given by its index, and a missing cell by NaN.
 
 
-def parse(frame: pd.DataFrame, decimal: str = ".", like: Sequence[Column] = ()) -> list[Parsed]:
-    """Each column as numbers, read as those of `like` were. One message lists all the columns that cannot be used."""
-    parsed, faults = [], []
-    for i, (name, cells) in enumerate(frame.items()):
-        try:
-            known = like and like[i].categories
-            parsed.append(_known_categories(like[i], cells) if known else _parse(name, cells, decimal))
-        except InputError as error:
-            faults.append(str(error))
-    _refuse(faults, "Correct each, or leave its column out (--ignore).")
-    return parsed
+def encode(
+    frame: pd.DataFrame, decimal: str | None = None, like: Sequence[Column] = ()
+) -> tuple[Matrix, tuple[Column, ...]]:
+    """The matrix of features, and the columns behind it. `like` gives the columns of training rows to match."""
+    numeric, block, parsed = _parse_all(frame, decimal, like)
+    columns = tuple(parsed[i][0] if i in parsed else Column(name) for i, name in enumerate(frame.columns))
+    gaps = {int(numeric[j]): block[:, j] for j in np.flatnonzero(~np.isfinite(block).all(axis=0))}
+    gaps |= {i: values for i, (_, values) in parsed.items() if not np.isfinite(values).all()}
+    _refuse(
+        [_describe_gap(gaps[i], frame.index, columns[i].name) for i in sorted(gaps)],
+        "Fill in the values, or leave out those columns (--ignore) or the incomplete rows (--drop-missing).",
+    )
+    if not parsed:
+        return np.ascontiguousarray(block), columns
 
-
-def missing_rows(parsed: Sequence[Parsed]) -> NDArray[np.bool_]:
-    """Which rows have a missing cell."""
-    missing = np.zeros(len(parsed[0][1]), bool)
-    for _, values in parsed:
-        missing |= np.isnan(values).reshape(len(values), -1).any(axis=1)
-    return missing
-
-
-def assemble(parsed: Sequence[Parsed], index: pd.Index) -> NDArray[np.floating]:
-    """The matrix of features. `index` names the rows in messages."""
-    faults = []
-    for column, values in parsed:
-        if not np.isfinite(values).all():
-            wrong = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
-            first = values[~np.isfinite(values)][0]
-            others = f", and {wrong.sum() - 1:,} more are not finite numbers" if wrong.sum() > 1 else ""
-            state = "missing" if np.isnan(first) else first
-            faults.append(f"The value in {_place(index[wrong.argmax()], column.name)} is {state}{others}.")
-    _refuse(faults, "Fill them in, or leave out their columns (--ignore) or the incomplete rows (--drop-missing).")
-    widths = [len(column.categories) or column.length or 1 for column, _ in parsed]
-    if sum(widths) > len(parsed):
-        check_size(len(index), sum(widths), " after encoding")
-    matrix = np.zeros((len(index), sum(widths)), np.result_type(*{values.dtype for _, values in parsed}), order="F")
-    for (column, values), end, width in zip(parsed, np.cumsum(widths), widths, strict=True):
+    edges = np.cumsum([0, *(len(column.features) for column in columns)])
+    check_size(len(frame), edges[-1], " after encoding")
+    dtype = np.result_type(block.dtype, *{values.dtype for _, values in parsed.values()})
+    matrix = np.zeros((len(frame), edges[-1]), dtype)
+    matrix[:, edges[numeric]] = block
+    for i, (column, values) in parsed.items():
         if column.categories:
-            matrix[np.arange(len(index)), end - width + values.astype(int)] = 1
+            matrix[np.arange(len(frame)), edges[i] + values.astype(int)] = 1
         else:
-            matrix[:, end - width : end] = values.reshape(len(index), width)
-    return np.ascontiguousarray(matrix)
+            matrix[:, edges[i] : edges[i + 1]] = values.reshape(len(frame), -1)
+    return matrix, columns
 
 
-def restore(matrix: NDArray[np.floating], columns: Sequence[Column]) -> pd.DataFrame:
-    """The table that `matrix` encodes. Among one-hot features, the largest names the category."""
-    cells, start = {}, 0
-    for i, column in enumerate(columns):
-        block = matrix[:, start : (start := start + len(column.features))]
+def missing_rows(frame: pd.DataFrame, decimal: str | None) -> NDArray[np.bool_]:
+    """Which rows have a missing cell."""
+    _, block, parsed = _parse_all(frame, decimal, ())
+    parts = [block, *(values.reshape(len(frame), -1) for _, values in parsed.values())]
+    return np.asarray(np.any([np.isnan(part).any(axis=1) for part in parts], axis=0))
+
+
+def restore(matrix: Matrix, columns: Sequence[Column]) -> pd.DataFrame:
+    """The table that `matrix` encodes. Among the one-hot features of a column, the largest names the category."""
+    names = pd.Index([column.name for column in columns])
+    if not any(column.categories or column.length for column in columns):
+        return pd.DataFrame(matrix, columns=names)
+    blocks = np.split(matrix, np.cumsum([len(column.features) for column in columns])[:-1], axis=1)
+    cells = {}
+    for i, (column, block) in enumerate(zip(columns, blocks, strict=True)):
         if column.categories:
             cells[i] = pd.Series(column.categories).to_numpy()[block.argmax(axis=1)]
         else:
             cells[i] = list(block) if column.length else block[:, 0]
-    return pd.DataFrame(cells).set_axis([column.name for column in columns], axis=1)
+    return pd.DataFrame(cells).set_axis(names, axis=1)
 
 
-def to_numbers(text: pd.Series, decimal: str) -> NDArray[np.float64]:
-    """The number in each cell of text, or NaN."""
-    # Swapping the two marks makes the wrong one fail: beside decimal commas, 1.234 may well be a thousand.
-    marks = str.maketrans({"−": "-", ".": decimal, decimal: "."})
-    plain = text.str.strip().str.lower().replace(TRUTH).str.translate(marks)
-    valid = pd.to_numeric(plain, errors="coerce").notna()
-    return plain.where(valid, "nan").to_numpy(object).astype(float)  # Python's own parser rounds correctly
+def _parse_all(
+    frame: pd.DataFrame, decimal: str | None, like: Sequence[Column]
+) -> tuple[NDArray[np.intp], Matrix, dict[int, Parsed]]:
+    """The positions and values of the numeric columns, and each other column by its position."""
+    is_numeric = np.array([isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes], bool)
+    is_numeric[[i for i, column in enumerate(like) if column.categories]] = False
+    numeric = frame.iloc[:, is_numeric]
+    single = all(np.can_cast(dtype, np.float32) for dtype in set(numeric.dtypes))
+    parsed, faults = {}, []
+    for i in np.flatnonzero(~is_numeric).tolist():
+        cells = frame.iloc[:, i]
+        try:
+            parsed[i] = _known_categories(cells, like[i]) if like and like[i].categories else _parse(cells, decimal)
+        except InputError as error:
+            faults.append(str(error))
+    _refuse(faults, "Correct the values, or leave out those columns (--ignore).")
+    return np.flatnonzero(is_numeric), numeric.to_numpy(np.float32 if single else float), parsed
 
 
-def _parse(name: Hashable, cells: pd.Series, decimal: str) -> Parsed:
+def _parse(cells: pd.Series, decimal: str | None) -> Parsed:
     if cells.dtype.kind in "biuf":
-        single = isinstance(cells.dtype, np.dtype) and np.can_cast(cells.dtype, np.float32)
-        return Column(name), cells.to_numpy(np.float32 if single else float, na_value=np.nan)
+        return Column(cells.name), cells.to_numpy(float, na_value=np.nan)
     if cells.dtype.kind in "cmM":
-        raise InputError(f"Column {name!r} holds {cells.dtype} values, which are not real numbers or categories.")
+        raise InputError(f"Column {cells.name!r} holds {cells.dtype} values, which are not real numbers or categories.")
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        return _categories(name, cells)
-    present = cells.dropna()
-    if len(present) and (np.ndim(present.iloc[0]) or str(present.iloc[0]).lstrip().startswith("[")):
-        return _lists(name, cells)
+        return _categories(cells)
+    first = next(iter(cells.dropna()), "")
+    if isinstance(first, list | tuple) or np.ndim(first) or re.match(r"\s*\[[^)]*\]\s*$", str(first)):
+        return _lists(cells)
+    if decimal == "," and cells.dtype == object:  # a sheet may hold true numbers beside those typed as text
+        cells = cells.map(lambda cell: str(cell).replace(".", ",") if isinstance(cell, float) else cell, "ignore")
 
     codes, distinct = pd.factorize(cells.astype("string").fillna(""))
-    text = pd.Series(distinct)
-    values = to_numbers(text, decimal)
-    words = np.isnan(values) & ~text.str.strip().str.lower().isin(MISSING).to_numpy()
-    if not words.any():
-        return Column(name), values[codes]
-    row = int(words[codes].argmax())
-    example = f"{text[codes[row]][:60]!r} in {_place(cells.index[row], name)}"
-    if text[words].str.strip().str.fullmatch(DATE).all():
+    text = pd.Series(distinct).str.normalize("NFKC").str.strip().str.lower()
+    values = _numbers(text, decimal)
+    is_word = np.isnan(values) & ~text.isin(MISSING).to_numpy()
+    if not is_word.any():
+        return Column(cells.name), values[codes]
+    row = int(is_word[codes].argmax())
+    example = f"{distinct[codes[row]][:60]!r} in {_place(cells.index[row], cells.name)}"
+    if text[is_word].str.fullmatch(DATE).all():
         raise InputError(f"{example} is a date or a time.")
-    if text[words].str.lower().str.fullmatch(FORMATTED_NUMBER).all():
-        raise InputError(f"{example} is not a plain number with the decimal mark {decimal!r} (--decimal).")
-    if np.isfinite(values)[codes].sum() >= words[codes].sum():
+    if text[is_word].str.fullmatch(FORMATTED_NUMBER).all():
+        raise InputError(f"{example} is not a plain number with the decimal mark {decimal or '.'!r} (--decimal).")
+    if np.isfinite(values)[codes].sum() >= is_word[codes].sum():
         raise InputError(f"{example} is text among numbers. If they are all categories, say so (--categorical).")
-    if words.sum() > max(2, len(cells) / 2):
-        raise InputError(f"{example} is one of {words.sum():,} different texts, too many for categories.")
-    return _categories(name, cells)
+    if is_word.sum() > max(2, len(cells) / 2):
+        raise InputError(f"{example} is one of {is_word.sum():,} different texts, too many for categories.")
+    return _categories(cells)
 
 
-def _categories(name: Hashable, cells: pd.Series) -> Parsed:
+def _numbers(text: pd.Series, decimal: str | None) -> NDArray[np.float64]:
+    """The number in each cell of text, or NaN."""
+    # With a decimal comma the two marks are swapped, so that the comma is always the mark of thousands below.
+    text = text.replace(TRUTH).str.translate(str.maketrans("−.,", "-,." if decimal == "," else "-.,"))
+    grouped = text.str.fullmatch(r"[-+]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d+)?")
+    # Alone, 1,234 may have a decimal comma. Another cell of the column, such as 1,234.5, can rule that out.
+    if not text[grouped].str.fullmatch(r"[-+]?\d+,\d+").all() or (decimal == "." and grouped.any()):
+        text = text.mask(grouped, text.str.replace(r"[, '’]", "", regex=True))
+    valid = pd.to_numeric(text, errors="coerce").notna()
+    return np.asarray(text.where(valid, "nan").to_numpy(object), float)  # Python's own parser rounds correctly
+
+
+def _categories(cells: pd.Series) -> Parsed:
     counts = {cell: count for cell, count in cells.value_counts().items() if count and str(cell).strip()}
     usual = usual_spellings({str(cell): count for cell, count in counts.items()})
-    categories = sorted((cell for cell in counts if usual[str(cell)] == str(cell)), key=str)
+    categories = sorted((cell for cell in counts if usual[str(cell)] == str(cell)), key=lambda cell: str(cell).strip())
     position = {str(cell): i for i, cell in enumerate(categories)}
     codes = cells.astype(object).map({cell: position[usual[str(cell)]] for cell in counts})
-    return Column(name, tuple(categories)), codes.to_numpy(np.float32, na_value=np.nan)
+    return Column(cells.name, tuple(categories)), codes.to_numpy(np.float32, na_value=np.nan)
 
 
-def _known_categories(column: Column, cells: pd.Series) -> Parsed:
-    found, codes = _categories(column.name, cells)
-    position = {str(category).strip(): i for i, category in enumerate(column.categories)}
-    if new := [category for category in found.categories if str(category).strip() not in position]:
+def _known_categories(cells: pd.Series, column: Column) -> Parsed:
+    exact = {str(category): i for i, category in enumerate(column.categories)}
+    loose = {meaning(name): i for name, i in exact.items()}
+    position = {cell: exact.get(str(cell), loose.get(meaning(str(cell)))) for cell in cells.dropna().unique()}
+    if new := [cell for cell, i in position.items() if i is None]:
         raise InputError(f"Column {column.name!r} has categories that the training data lack: {listing(new)}.")
-    return column, pd.Series(codes).map(dict(enumerate(position[str(c).strip()] for c in found.categories))).to_numpy()
+    return column, cells.astype(object).map(position).to_numpy(np.float32, na_value=np.nan)
 
 
-def _lists(name: Hashable, cells: pd.Series) -> Parsed:
-    lists = {}
-    for i in np.flatnonzero(cells.notna()):
-        cell = cells.iloc[i]
+def _lists(cells: pd.Series) -> Parsed:
+    present, lists = cells.notna().to_numpy(), []
+    for row, cell in cells[present].items():
         try:
-            entries = re.sub(r"[][,]", " ", cell).split() if isinstance(cell, str) else cell
-            single = getattr(entries, "dtype", None) == np.float32
-            lists[i] = np.ma.filled(np.asanyarray(entries, np.float32 if single else float), np.nan).ravel()
+            entries = cell.translate(str.maketrans("[],", "   ")).split() if isinstance(cell, str) else cell
+            dtype = np.float32 if getattr(entries, "dtype", None) == np.float32 else float
+            lists.append(np.ma.filled(np.asanyarray(entries, dtype), np.nan).ravel())
         except (TypeError, ValueError):
-            raise InputError(f"{str(cell)[:60]!r} in {_place(cells.index[i], name)} is no list of numbers.") from None
-    lengths = sorted({len(entries) for entries in lists.values()})
-    if len(lengths) > 1 or not lengths[0]:
-        raise InputError(f"Column {name!r} holds lists of {lengths[0]} to {lengths[-1]} numbers, not of one length.")
-    check_size(len(cells), lengths[0])
-    values = np.full((len(cells), lengths[0]), np.nan, np.result_type(*{row.dtype for row in lists.values()}))
-    for i, entries in lists.items():
+            raise InputError(f"{str(cell)[:60]!r} in {_place(row, cells.name)} is not a list of numbers.") from None
+        length = len(lists[0])
+        if len(lists[-1]) != length or not length:
+            raise InputError(
+                f"The list in {_place(row, cells.name)} has {len(lists[-1])} numbers, not {length or 'some'}."
+            )
+        check_size(len(cells), length)
+    values = np.full((len(cells), length), np.nan, np.result_type(*{entries.dtype for entries in lists}))
+    for i, entries in zip(np.flatnonzero(present), lists, strict=True):
         values[i] = entries
-    return Column(name, length=lengths[0]), values
+    return Column(cells.name, length=length), values
+
+
+def _describe_gap(values: Matrix, rows: pd.Index, name: Hashable) -> str:
+    wrong = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
+    first = values[~np.isfinite(values)][0]
+    others = f", and {wrong.sum() - 1:,} more rows lack a finite value there" if wrong.sum() > 1 else ""
+    return f"The value in {_place(rows[wrong.argmax()], name)} is {'missing' if np.isnan(first) else first}{others}."
 
 
 def _place(row: Hashable, name: Hashable) -> str:
@@ -174,6 +201,7 @@ def _place(row: Hashable, name: Hashable) -> str:
 
 
 def _refuse(faults: list[str], advice: str) -> None:
+    """Raise one error that lists every column at fault."""
     if faults:
-        rest = [f"So it is with {len(faults) - MOST_FAULTS:,} more columns."] if len(faults) > MOST_FAULTS else []
+        rest = [f"{len(faults) - MOST_FAULTS:,} more columns have such faults."] if len(faults) > MOST_FAULTS else []
         raise InputError("\n".join([*faults[:MOST_FAULTS], *rest, advice]))

@@ -1,9 +1,8 @@
 """How every command prints: a table for people, JSON and CSV for programs."""
 
-import csv
-import io
 import json
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -48,16 +47,30 @@ def to_json(value: Any) -> str:
     return json.dumps(_plain(value), indent=2, ensure_ascii=False, allow_nan=False)
 
 
-def to_csv(rows: Rows) -> str:
-    """CSV in which text that a spreadsheet would run as a formula is marked with an apostrophe."""
-    out = io.StringIO()
-    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
-    csv.writer(out, lineterminator="\n").writerows([_inert(cell) for cell in line] for line in lines)
-    return out.getvalue()
+def to_csv(table: Rows | Mapping[str, Any]) -> str:
+    """CSV from rows, or from named columns, which is far quicker for long arrays. Floats keep every digit."""
+    columns = table if isinstance(table, Mapping) else {name: [row[name] for row in table] for name in table[0]}
+    lines = [map(_csv_cell, columns), *zip(*map(_csv_column, columns.values()), strict=True)]
+    return "\n".join(map(",".join, lines)) + "\n"
 
 
-def _inert(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+def inert(cell: object) -> object:
+    """`cell`, marked with an apostrophe if it is text that a spreadsheet would run as a formula."""
+    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if risky and not re.fullmatch(r"[-+][\d.]+(e[-+]?\d+)?", str(cell)) else cell
+
+
+def _csv_column(column: Any) -> list[str]:
+    if getattr(column, "dtype", None) != "float64":
+        return [_csv_cell(cell) for cell in column]
+    if (column == column[:1]).all():  # printing floats takes most of the time, and many columns hold one value
+        return [repr(value) for value in column[:1].tolist()] * len(column)
+    return list(map(repr, column.tolist()))
+
+
+def _csv_cell(cell: object) -> str:
+    text = "" if cell is None else str(inert(cell))
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",\r\n]', text) else text
 
 
 def _plain(value: Any) -> Any:

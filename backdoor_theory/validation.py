@@ -223,9 +223,8 @@ def _table(x: Any, name: str, like: tuple["Column", ...]) -> tuple[NDArray[np.fl
         frame = frame[wanted]
     if frame.empty:
         return np.empty(frame.shape), Layout(frame.shape[1:])
-    parsed = frames.parse(frame, like=like)
-    values = frames.assemble(parsed, frame.index)
-    return values, Layout(values.shape[1:], tuple(column for column, _ in parsed))
+    values, columns = frames.encode(frame, like=like)
+    return values, Layout(values.shape[1:], columns)
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ def _geometry(
         return bt.Geometry.isotropic(isotropic, norm), f"Isotropic data, p = {isotropic}, ‖μ‖ = {norm}", PAPER_N
     if not data:
         return bt.Geometry.cifar10(), "CIFAR-10, airplane against automobile, 2×2 corner trigger", PAPER_N
-    from backdoor_theory.arrays import read_array
+    from empirics.data.arrays import read_array
 
     if data.suffix.lower() != ".npz":
         raise bt.InputError(f"--data must be an .npz with the arrays x, y and trigger; got {str(data)!r}")

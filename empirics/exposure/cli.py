@@ -6,16 +6,12 @@ from typing import Any
 
 import click
 
-from backdoor_theory.errors import InputError
 from backdoor_theory.output import format_option, to_json
-
-INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
-OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+from empirics.data.options import INPUT, OUTPUT, Reading, check_outputs, file_options
 
 
 @click.command()
 @click.argument("file", type=INPUT)
-@click.option("--label", help="The column of labels; for .npz, their array (y by default); for .npy, their file.")
 @click.option("--target", required=True, help="The class that the attacker wants triggered inputs to get.")
 @click.option("--source", help="The class that they come from. By default, the most exposed one.")
 @click.option(
@@ -32,23 +28,16 @@ OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("--accuracy-loss", type=float, default=0.01, help="What the recommended λ may cost in accuracy.")
 @click.option("--splits", type=int, default=3, help="How many random splits each attack is trained on.")
 @click.option("--seed", type=int, default=0, help="Seeds the splits and the poisoned rows.")
-@click.option("--ignore", multiple=True, metavar="COLUMN", help="A column to leave out; may be repeated.")
-@click.option("--sep", help=r"The separator of a text table, such as ';' or '\t'. Detected by default.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.  [default: '.', or ',' beside ';']")
-@click.option(
-    "--skip-rows", type=click.IntRange(0), default=0, help="Lines to pass over before looking for the header."
-)
-@click.option("--encoding", default="utf-8", help="The encoding of text files.")
+@file_options
 @click.option("--report", type=OUTPUT, help="Write the report, with pictures, as one HTML page.")
 @click.option("--export", type=OUTPUT, help="Write the trigger, splits and attacks as .npz, to repeat them.")
 @format_option()
 def audit(
     file: Path,
-    label: str | None,
+    reading: Reading,
     phi: tuple[float, ...],
     trigger: Path | None,
     triggered: Path | None,
-    ignore: tuple[str, ...],
     report: Path | None,
     export: Path | None,
     output_format: str,
@@ -59,15 +48,20 @@ def audit(
     FILE holds clean features and labels: CSV, TSV, Parquet, .npz or .npy. With no other option, the model is
     scikit-learn's LogisticRegression(). The theory searches the attacks, and training confirms each headline figure.
     """
+    import pandas as pd
     from rich.console import Console
 
-    from empirics.exposure import assess, files, tables
+    from empirics.data.reading import read_data, read_trigger, read_triggered
+    from empirics.exposure import assess
 
-    _check_outputs([report, export], [file, trigger, triggered, Path(label or "")])
-    dialect = tables.Dialect.of(*(options.pop(name) for name in ["sep", "decimal", "skip_rows", "encoding"]))
-    x, y = files.read_sample(file, label, ignore, dialect)
-    vector = trigger and files.read_trigger(trigger, dialect)
-    patched = triggered and files.read_triggered(triggered, x, dialect)
+    check_outputs([report, export], [file, trigger, triggered, reading.label])
+    data = read_data(file, reading)
+    for note in [*data.notes, *data.features.notes, *data.labels.notes]:
+        click.echo(note, err=True)
+    x, y = data.features.values, data.labels.classes[data.labels.codes]
+    x = pd.DataFrame(x, columns=data.features.layout.names) if data.table else x
+    vector = trigger and read_trigger(trigger, reading)
+    patched = triggered and read_triggered(triggered, data).values
     with Console(stderr=True).status("Searching attacks and training models"):
         result = assess.audit(x, y, trigger=vector, triggered=patched, phi=phi or assess.RATES, **options)
     if report:
@@ -75,13 +69,3 @@ def audit(
     if export:
         result.export(export)
     click.echo(to_json(result.to_dict()) if output_format == "json" else result)
-
-
-def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    """Fail before the work if an output has no folder, or would replace another file of the command."""
-    for path in filter(None, outputs):
-        if not path.parent.is_dir():
-            raise InputError(f"The folder of {str(path)!r} does not exist.")
-        if any(other and path.resolve() == other.resolve() for other in inputs):
-            raise InputError(f"{str(path)!r} is used twice. Write to another file.")
-        inputs = [*inputs, path]
