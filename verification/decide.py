@@ -8,9 +8,9 @@ from typing import Any
 import sympy
 from sympy.logic.boolalg import BooleanAtom
 
+from backdoor_theory.decimals import meant
 from backdoor_theory.errors import InputError
 from backdoor_theory.symbolic import symbols as s
-from backdoor_theory.symbolic.exact import meant
 from verification import checker
 from verification.certificates import Certificate
 from verification.outcomes import Outcome

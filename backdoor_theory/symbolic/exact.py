@@ -53,19 +53,6 @@ def value(expression: Expr, at: Mapping[Expr, Expr]) -> Expr:
     return (top * conjugate).expand() / (bottom * conjugate).expand()
 
 
-def short(number: sympy.Float) -> sympy.Rational:
-    """The nearest decimal of ten digits."""
-    return sympy.Rational(str(sympy.Float(number, 10)))
-
-
-def meant(number: sympy.Float, *guesses: Expr) -> Expr:
-    """The short decimal, the guess or the simple fraction that a Float was rounded from, or else its binary value."""
-    binary = sympy.Rational(number)
-    rounding = abs(binary) / 2 ** (max(number._prec, 53) - 2)
-    candidates = [short(number), *guesses, binary.limit_denominator(10_000)]
-    return next((candidate for candidate in candidates if abs(candidate - binary) <= rounding), binary)
-
-
 class LongRoot(sympy.Function):
     """A square root that is not searched for square factors. That search overflows in sympy 1.14 past 10³⁰⁸."""
 

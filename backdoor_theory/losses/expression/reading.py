@@ -5,11 +5,11 @@ from typing import Any
 import sympy
 from sympy import Expr
 
+from backdoor_theory.decimals import meant, short
 from backdoor_theory.errors import InputError
 from backdoor_theory.losses.expression.algebra import is_small, product
 from backdoor_theory.losses.expression.functions import FUNCTIONS, t
 from backdoor_theory.losses.expression.pieces import SWITCHES
-from backdoor_theory.symbolic.exact import meant, short
 
 MOST_OPERATIONS = 200
 LARGEST_POWER = 1000
