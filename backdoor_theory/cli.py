@@ -47,6 +47,8 @@ class LazyGroup(click.Group):
             raise BadInput(str(error)) from error
         except ConvergenceError as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(f"There is not enough memory for this job. {error}") from error
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from backdoor_theory.spelling import MISSING, TRUTH, listing, meaning, usual_spe
 
 FORMATTED_NUMBER = r"[^\w<>]*\d[\d\s.,'’]*(e[-+]?\d+)?[^\w+]*"
 DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(\W.*|t\d.*)?|\d+:\d\d.*"
+BRACKETS = str.maketrans("[],", "   ")
 MOST_FAULTS = 30
 
 
@@ -28,20 +30,32 @@ class Column:
 
     @property
     def features(self) -> list[str]:
-        if self.categories:
-            return [f"{self.name}={category}" for category in self.categories]
+        if self.categories:  # A text that every row has tells nothing about them.
+            return [f"{self.name}={category}" for category in self.categories if len(self.categories) > 1]
         return [f"{self.name}[{i}]" for i in range(self.length)] or [str(self.name)]
 
+    @property
+    def note(self) -> str:
+        """What became of a column of categories."""
+        fate = "one-hot encoded, for" if self.features else "left out, as every row holds"
+        return f"Column {self.name!r} is {fate} {listing(self.categories, 5)}."
 
+
+class Marks(NamedTuple):
+    """The decimal mark of numbers in text, and whether the user stated it."""
+
+    decimal: str = "."
+    stated: bool = False
+
+
+POINT = Marks()
 Matrix = NDArray[np.floating]
 Parsed = tuple[Column, Matrix]  # A category is given by its index, and a missing cell by NaN.
 
 
-def encode(
-    frame: pd.DataFrame, decimal: str | None = None, like: Sequence[Column] = ()
-) -> tuple[Matrix, tuple[Column, ...]]:
+def encode(frame: pd.DataFrame, marks: Marks = POINT, like: Sequence[Column] = ()) -> tuple[Matrix, tuple[Column, ...]]:
     """The matrix of features, and the columns behind it. `like` gives the columns of training rows to match."""
-    numeric, block, parsed = _parse_all(frame, decimal, like)
+    numeric, block, parsed = _parse_all(frame, marks, like)
     columns = tuple(parsed[i][0] if i in parsed else Column(name) for i, name in enumerate(frame.columns))
     gaps = {int(numeric[j]): block[:, j] for j in np.flatnonzero(~np.isfinite(block).all(axis=0))}
     gaps |= {i: values for i, (_, values) in parsed.items() if not np.isfinite(values).all()}
@@ -58,16 +72,16 @@ def encode(
     matrix = np.zeros((len(frame), edges[-1]), dtype)
     matrix[:, edges[numeric]] = block
     for i, (column, values) in parsed.items():
-        if column.categories:
+        if len(column.categories) > 1:
             matrix[np.arange(len(frame)), edges[i] + values.astype(int)] = 1
-        else:
+        elif not column.categories:
             matrix[:, edges[i] : edges[i + 1]] = values.reshape(len(frame), -1)
     return matrix, columns
 
 
-def missing_rows(frame: pd.DataFrame, decimal: str | None) -> NDArray[np.bool_]:
+def missing_rows(frame: pd.DataFrame, marks: Marks) -> NDArray[np.bool_]:
     """Which rows have a missing cell."""
-    _, block, parsed = _parse_all(frame, decimal, ())
+    _, block, parsed = _parse_all(frame, marks, ())
     parts = [block, *(values.reshape(len(frame), -1) for _, values in parsed.values())]
     return np.asarray(np.any([np.isnan(part).any(axis=1) for part in parts], axis=0))
 
@@ -81,32 +95,33 @@ def restore(matrix: Matrix, columns: Sequence[Column]) -> pd.DataFrame:
     cells = {}
     for i, (column, block) in enumerate(zip(columns, blocks, strict=True)):
         if column.categories:
-            cells[i] = pd.Series(column.categories).to_numpy()[block.argmax(axis=1)]
+            cells[i] = pd.Series(column.categories).to_numpy()[block.argmax(axis=1) if block.size else [0] * len(block)]
         else:
             cells[i] = list(block) if column.length else block[:, 0]
     return pd.DataFrame(cells).set_axis(names, axis=1)
 
 
 def _parse_all(
-    frame: pd.DataFrame, decimal: str | None, like: Sequence[Column]
+    frame: pd.DataFrame, marks: Marks, like: Sequence[Column]
 ) -> tuple[NDArray[np.intp], Matrix, dict[int, Parsed]]:
     """The positions and values of the numeric columns, and each other column by its position."""
     is_numeric = np.array([isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes], bool)
     is_numeric[[i for i, column in enumerate(like) if column.categories]] = False
+    check_size(len(frame), (~is_numeric).sum())
     numeric = frame.iloc[:, is_numeric]
     single = all(np.can_cast(dtype, np.float32) for dtype in set(numeric.dtypes))
     parsed, faults = {}, []
     for i in np.flatnonzero(~is_numeric).tolist():
         cells = frame.iloc[:, i]
         try:
-            parsed[i] = _known_categories(cells, like[i]) if like and like[i].categories else _parse(cells, decimal)
+            parsed[i] = _known_categories(cells, like[i]) if like and like[i].categories else _parse(cells, marks)
         except InputError as error:
             faults.append(str(error))
     _refuse(faults, "Correct the values, or leave out those columns (--ignore).")
     return np.flatnonzero(is_numeric), numeric.to_numpy(np.float32 if single else float), parsed
 
 
-def _parse(cells: pd.Series, decimal: str | None) -> Parsed:
+def _parse(cells: pd.Series, marks: Marks) -> Parsed:
     if cells.dtype.kind in "biuf":
         return Column(cells.name), cells.to_numpy(float, na_value=np.nan)
     if cells.dtype.kind in "cmM":
@@ -116,12 +131,12 @@ def _parse(cells: pd.Series, decimal: str | None) -> Parsed:
     first = next(iter(cells.dropna()), "")
     if isinstance(first, list | tuple) or np.ndim(first) or re.match(r"\s*\[[^)]*\]\s*$", str(first)):
         return _lists(cells)
-    if decimal == "," and cells.dtype == object:  # a sheet may hold true numbers beside those typed as text
+    if marks.decimal == "," and cells.dtype == object:  # a sheet may hold true numbers beside those typed as text
         cells = cells.map(lambda cell: str(cell).replace(".", ",") if isinstance(cell, float) else cell, "ignore")
 
     codes, distinct = pd.factorize(cells.astype("string").fillna(""))
     text = pd.Series(distinct).str.normalize("NFKC").str.strip().str.lower()
-    values = _numbers(text, decimal)
+    values = _numbers(text, marks)
     is_word = np.isnan(values) & ~text.isin(MISSING).to_numpy()
     if not is_word.any():
         return Column(cells.name), values[codes]
@@ -130,7 +145,7 @@ def _parse(cells: pd.Series, decimal: str | None) -> Parsed:
     if text[is_word].str.fullmatch(DATE).all():
         raise InputError(f"{example} is a date or a time.")
     if text[is_word].str.fullmatch(FORMATTED_NUMBER).all():
-        raise InputError(f"{example} is not a plain number with the decimal mark {decimal or '.'!r} (--decimal).")
+        raise InputError(f"{example} is not a plain number. If its marks are the cause, state the one for --decimal.")
     if np.isfinite(values)[codes].sum() >= is_word[codes].sum():
         raise InputError(f"{example} is text among numbers. If they are all categories, say so (--categorical).")
     if is_word.sum() > max(2, len(cells) / 2):
@@ -138,13 +153,13 @@ def _parse(cells: pd.Series, decimal: str | None) -> Parsed:
     return _categories(cells)
 
 
-def _numbers(text: pd.Series, decimal: str | None) -> NDArray[np.float64]:
+def _numbers(text: pd.Series, marks: Marks) -> NDArray[np.float64]:
     """The number in each cell of text, or NaN."""
     # With a decimal comma the two marks are swapped, so that the comma is always the mark of thousands below.
-    text = text.replace(TRUTH).str.translate(str.maketrans("−.,", "-,." if decimal == "," else "-.,"))
+    text = text.replace(TRUTH).str.translate(str.maketrans("−.,", "-,." if marks.decimal == "," else "-.,"))
     grouped = text.str.fullmatch(r"[-+]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d+)?")
-    # Alone, 1,234 may have a decimal comma. Another cell of the column, such as 1,234.5, can rule that out.
-    if not text[grouped].str.fullmatch(r"[-+]?\d+,\d+").all() or (decimal == "." and grouped.any()):
+    # Alone, 1,234 may have a decimal comma. The user or another cell, such as 1,234.5, can rule that out.
+    if not text[grouped].str.fullmatch(r"[-+]?\d+,\d+").all() or (marks.stated and grouped.any()):
         text = text.mask(grouped, text.str.replace(r"[, '’]", "", regex=True))
     valid = pd.to_numeric(text, errors="coerce").notna()
     return np.asarray(text.where(valid, "nan").to_numpy(object), float)  # Python's own parser rounds correctly
@@ -172,7 +187,7 @@ def _lists(cells: pd.Series) -> Parsed:
     present, lists = cells.notna().to_numpy(), []
     for row, cell in cells[present].items():
         try:
-            entries = cell.translate(str.maketrans("[],", "   ")).split() if isinstance(cell, str) else cell
+            entries = list(map(float, cell.translate(BRACKETS).split())) if isinstance(cell, str) else cell
             dtype = np.float32 if getattr(entries, "dtype", None) == np.float32 else float
             lists.append(np.ma.filled(np.asanyarray(entries, dtype), np.nan).ravel())
         except (TypeError, ValueError):

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -127,6 +128,11 @@ class Layout:
         flags = [bool(column.categories) for column in self.columns for _ in column.features]
         return np.array(flags) if flags else np.zeros(math.prod(self.shape), bool)
 
+    def matches(self, shape: tuple[int, ...]) -> bool:
+        """Whether an array of this shape can stand for a sample. An image with its axes in another order cannot."""
+        ours, theirs = ([size for size in sizes if size != 1] for sizes in (self.shape, shape))
+        return math.prod(ours) == math.prod(theirs) and (ours == theirs or min(len(ours), len(theirs)) == 1)
+
     def triggers(self, given: Any, name: str = "trigger") -> Floats:
         """Triggers along the last axis, at their given length. Each is flat, shaped like a sample, or keyed by name."""
         p = math.prod(self.shape)
@@ -139,10 +145,13 @@ class Layout:
         v = numbers(name, given)
         if v.shape[-len(self.shape) :] == self.shape:
             return v.reshape(*v.shape[: -len(self.shape)], p)
-        if v.shape[-1:] == (p,) or v.size == p:
-            return v if v.shape[-1:] == (p,) else v.reshape(p)
+        if v.shape[-1:] == (p,):
+            return v
+        if self.matches(v.shape):
+            return v.reshape(p)
         if v.shape[-1:] != ((~self.one_hot).sum(),):
-            raise InputError(f"{name} must have an entry for each of the {p:,} features; got shape {v.shape}")
+            axes = f" of a {self.shape} sample" if len(self.shape) > 1 else ""
+            raise InputError(f"{name} must have an entry for each of the {p:,} features{axes}; got shape {v.shape}")
         padded = np.zeros((*v.shape[:-1], p))
         padded[..., ~self.one_hot] = v
         return padded
@@ -174,8 +183,7 @@ class Features:
     @property
     def notes(self) -> list[str]:
         """What the user should be told about the encoding."""
-        encoded = [column for column in self.layout.columns if column.categories]
-        return [f"Column {c.name!r} is one-hot encoded, for {listing(c.categories, 5)}." for c in encoded]
+        return [column.note for column in self.layout.columns if column.categories]
 
 
 def features(x: Any, name: str = "x", *, sparse: bool = False, like: Layout | None = None) -> Features:
@@ -189,11 +197,13 @@ def features(x: Any, name: str = "x", *, sparse: bool = False, like: Layout | No
         values, layout = _table(x, name, like.columns if like else ())
     else:
         values = x if hasattr(x, "tocsr") and x.ndim == 2 else as_array(name, x)
+        if values.dtype == object and values.ndim == 1:  # such as a pandas column of embeddings
+            values = as_array(name, values.tolist())
         layout = Layout(values.shape[1:])
     if values.ndim < 2 or 0 in values.shape:
         raise InputError(f"{name} must have a row of features for each sample; got shape {values.shape}")
-    if like and math.prod(layout.shape) != math.prod(like.shape):
-        raise InputError(f"{name} must have {math.prod(like.shape):,} features; got shape {values.shape}")
+    if like and not like.matches(layout.shape):
+        raise InputError(f"{name} must hold samples of shape {like.shape}; got shape {values.shape}")
     if sparse and hasattr(values, "tocsr"):
         values = sys.modules["scipy.sparse"].csr_array(values)
     else:
@@ -239,11 +249,11 @@ class Labels:
 
     @property
     def names(self) -> list[str]:
-        return [str(label).strip() for label in self.classes]
+        return [text.strip(" \t\r\n\0") for text in _texts(self.classes)]
 
     def find(self, label: object, role: str = "target") -> int:
         """The index of the class that `label` spells. An exact spelling comes before one of the same meaning."""
-        text = str(as_array(role, label))
+        text = ", ".join(_texts(as_array(role, label).ravel()))
         for form in (spelling.tidy, spelling.meaning):
             if len(found := [i for i, name in enumerate(self.names) if form(name) == form(text)]) == 1:
                 return found[0]
@@ -270,40 +280,49 @@ def labels(y: Any, rows: int, *, spellings: Literal["same", "distinct"] | None =
     given = given.ravel()
     if (missing := missing_labels(given)).any():
         row = y.index[missing.argmax()] if hasattr(y, "iloc") else missing.argmax()
-        raise InputError(f"The label in row {row} is missing. Fill it in, or leave the row out (--drop-missing).")
+        raise InputError(
+            f"The label in row {row} is missing: it reads {_texts(given[missing])[0]!r}. Fill it in, leave such rows "
+            "out (--drop-missing), or give them another name if they are a class."
+        )
     if given.dtype.kind in "biuf":
         classes, codes = np.unique(given, return_inverse=True)
         return Labels(codes, classes)
-    distinct, first, codes, counts = np.unique(given.astype(str), True, True, True)
-    written = distinct.tolist()
-    usual = spelling.usual_spellings(dict(zip(written, counts.tolist(), strict=True)), join_all=spellings == "same")
-    meanings = {name: spelling.meaning(name) for name in sorted(set(usual.values()))}
+    texts = _texts(given)
+    counts = Counter(texts)
+    usual = spelling.usual_spellings(counts, spellings)
+    meanings = {name: spelling.meaning(name) for name in sorted(set(usual.values()), key=str.strip)}
+    shared = Counter(meanings.values())
     declared = spellings or str(getattr(y, "dtype", "")) == "category"
-    if not declared and 1 < len(set(meanings.values())) < len(meanings):
-        shared = list(meanings.values())
-        rivals = [name for name in meanings if shared.count(meanings[name]) > 1]
+    if not declared and 1 < len(shared) < len(meanings):
+        rivals = [name for name in meanings if shared[meanings[name]] > 1]
         raise InputError(
-            f"The labels {listing(rivals)} are all common, and some differ only in spelling. Which is meant: one class "
-            "or several? Set --spellings same or distinct; in Python, respell them or make y a pandas Categorical."
+            f"The labels {listing(rivals)} are all common, and differ only in spelling. Which is meant: one class or "
+            "several? Set --spellings same or distinct; in Python, respell them or make y a pandas Categorical."
         )
-    numeric = all(isinstance(value, Decimal) for value in meanings.values())
-    order = {name: i for i, name in enumerate(sorted(meanings, key=meanings.__getitem__ if numeric else str.strip))}
+    numeric = all(isinstance(value, Decimal) for value in shared)
+    order = {name: i for i, name in enumerate(sorted(meanings, key=meanings.__getitem__) if numeric else meanings)}
     notes = [
         f"The label {name!r} is read as {usual[name]!r} in {count:,} of the rows."
-        for name, count in zip(written, counts, strict=True)
+        for name, count in counts.items()
         if spelling.tidy(name) != spelling.tidy(usual[name])
     ]
     notes += [f"The label {name!r} is read as a class." for name in order if spelling.fold(name) in spelling.MISSING]
-    classes = given[first[np.searchsorted(distinct, list(order))]]
-    return Labels(np.array([order[usual[name]] for name in written])[codes], classes, tuple(notes))
+    example = dict(zip(texts, range(rows), strict=True))
+    codes = np.array([order[usual[text]] for text in texts])
+    return Labels(codes, given[[example[name] for name in order]], tuple(notes))
 
 
 def missing_labels(given: NDArray[Any]) -> NDArray[np.bool_]:
     """Which entries of a vector of labels are missing."""
     if given.dtype.kind in "biuf":
         return ~np.isfinite(given)
-    text = given.astype(str)
-    if given.dtype == object:
-        text[[not isinstance(label, str) and str(label) in ("None", "nan", "<NA>", "NaT") for label in given]] = ""
-    distinct, counts = np.unique(text, return_counts=True)
-    return np.isin(text, list(spelling.missing_marks(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))))
+    texts = _texts(given)
+    marks = spelling.missing_marks(Counter(texts))
+    return np.array([text in marks for text in texts], bool)
+
+
+def _texts(given: NDArray[Any]) -> list[str]:
+    """Each label as text, which is empty for None, NaN and their like in pandas."""
+    nothing = ("None", "nan", "<NA>", "NaT")
+    cells = (np.char.decode(given, "utf-8", "replace") if given.dtype.kind == "S" else given).tolist()
+    return [cell if isinstance(cell, str) else "" if str(cell) in nothing else str(cell) for cell in cells]

@@ -35,7 +35,15 @@ def test_what_is_no_finite_number_is_refused(given):
 
 @pytest.mark.parametrize(
     "x",
-    [X.tolist(), X.astype(str), np.matrix(X), X.reshape(30, 1, 2), sparse.coo_matrix(X), pd.DataFrame(X).astype(str)],
+    [
+        X.tolist(),
+        X.astype(str),
+        np.matrix(X),
+        X.reshape(30, 1, 2),
+        sparse.coo_matrix(X),
+        pd.DataFrame(X).astype(str),
+        pd.Series(list(X)),
+    ],
     ids=lambda x: type(x).__name__,
 )
 def test_features_in_any_form(x):
@@ -79,6 +87,8 @@ def test_categories_are_one_hot_and_can_be_restored():
     assert found.layout.one_hot.tolist() == [False, True, True, True, False]
     assert "'colour' is one-hot" in found.notes[0]
     pd.testing.assert_frame_equal(found.layout.restore(found.values), TABLE)
+    remarked = features(TABLE.assign(remark="checked"))
+    pd.testing.assert_frame_equal(remarked.layout.restore(found.values), TABLE.assign(remark="checked"))
 
 
 def test_further_rows_are_encoded_like_the_first():
@@ -122,6 +132,7 @@ def test_triggers_in_any_form():
         (["9", "10"], 10),
         (["EU", "NA"], "NA"),
         (["Q", "q"], "q"),
+        ([b"ham", b"spam"], "spam"),
     ],
 )
 def test_the_larger_of_two_labels_is_the_default_target(pair, target):
@@ -145,8 +156,23 @@ def test_common_spellings_are_never_joined_unasked(three):
 
 
 @pytest.mark.parametrize(
-    "y", [[0, 1, np.nan] * 10, ["a", "b", None] * 10, ["0", "1", "NA"] * 10, ["a", "b", "NA"] + ["a"] * 27]
+    "y", [[0, 1, np.nan] * 10, ["a", "b", None] * 10, ["0", "1", "NA"] * 10, ["a", "b", "NA"] * 5 + ["a", "b"] * 15]
 )
 def test_missing_labels(y):
     with pytest.raises(InputError, match="row 2 is missing"):
-        labels(y, 30)
+        labels(y, len(y))
+
+
+@pytest.mark.parametrize("y", [["NA"] * 5 + ["EU", "AS"] * 50, ["null", "full", "half"] * 9, ["n/a"] * 5 + ["a"] * 99])
+def test_a_mark_that_resembles_the_classes_is_one(y):
+    found = labels(y, len(y))
+    assert found.classes[found.codes].tolist() == y
+    assert found.notes == (f"The label {y[0]!r} is read as a class.",)
+
+
+def test_an_image_with_its_axes_in_another_order_is_refused():
+    layout = features(np.ones((5, 4, 4, 3))).layout
+    with pytest.raises(InputError, match=r"of a \(4, 4, 3\) sample"):
+        layout.trigger(np.ones((3, 4, 4)))
+    with pytest.raises(InputError, match=r"samples of shape \(4, 4, 3\)"):
+        features(np.ones((5, 3, 4, 4)), like=layout)

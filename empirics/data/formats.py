@@ -47,15 +47,19 @@ class FileError(InputError):
     """An error whose message already names its file."""
 
 
+def extension(path: Path) -> str:
+    """The extension that comes before that of any compression."""
+    return (Path(path.stem) if path.suffix.lower() in [*COMPRESSIONS, ".zip"] else path).suffix.lower()
+
+
 def format_of(path: Path) -> str:
     """A key of FORMATS, or else "text". A known format that is not read is refused with the line that converts it."""
-    packed = path.suffix.lower() in [*COMPRESSIONS, ".zip"]
-    suffix = (Path(path.stem) if packed else path).suffix.lower()
+    suffix = extension(path)
     for suffixes, (name, line) in CONVERSIONS.items():
         if suffix in suffixes:
             raise InputError(f"{name} files are not read. If you trust this one, convert it: {line.format(str(path))}")
     found = next((name for name, suffixes in FORMATS.items() if suffix in suffixes), "text")
-    if packed and found not in STREAMED:
+    if suffix != path.suffix.lower() and found not in STREAMED:
         raise InputError(f"A {suffix} file must be unpacked before it is read.")
     return found
 

@@ -14,10 +14,10 @@ Rows = Sequence[Sequence[str]]
 
 def find_header(rows: Rows, key: str) -> int | None:
     """The position of the row that names the column `key`. Titles may precede it, but no row of data."""
-    width = usual_width(rows)
+    width, filled = usual_width(rows), usual_width([[cell for cell in cells if cell.strip()] for cells in rows])
     for i, cells in enumerate(rows):
         names = [fold(cell) for cell in cells]
-        wide = len(cells) >= width - 1 and sum(map(bool, names)) > min(1, width - 1)
+        wide = len(cells) >= width - 1 and sum(map(bool, names)) > filled / 2
         if wide and fold(key) in names and _is_header(names, names.index(fold(key)), rows[i + 1 :]):
             return i
         if _mostly_numbers(cells) and len(cells) >= width:

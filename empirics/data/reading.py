@@ -61,7 +61,7 @@ def read_triggered(path: Path, data: Data) -> Features:
         table = tables.read_table(path, names[0], reading)
         frame = table.frame.iloc[:, [tables.position(table.frame, name, reading.no_header) for name in names]]
         frame = frame.iloc[data.rows] if len(frame) > data.rows[-1] and reading.drop_missing else frame
-        values, _ = frames.encode(frame, table.decimal, layout.columns)
+        values, _ = frames.encode(frame, table.marks, layout.columns)
         return validation.features(Features(values, layout), "triggered")
 
 
@@ -129,10 +129,10 @@ def _from_table(path: Path, reading: Reading) -> Data:
     x, y, notes = _features_and_labels(table, reading)
     complete = np.ones(len(x), bool)
     if reading.drop_missing:
-        complete = ~(frames.missing_rows(x, table.decimal) | validation.missing_labels(y.to_numpy()))
+        complete = ~(frames.missing_rows(x, table.marks) | validation.missing_labels(y.to_numpy()))
         if complete.any():  # or else the error below names the columns that lack values
             x, y, notes = x[complete], y[complete], notes + _dropped(complete)
-    values, columns = frames.encode(x, table.decimal)
+    values, columns = frames.encode(x, table.marks)
     features = validation.features(Features(values, Layout(values.shape[1:], columns)))
     if y.dtype.kind == "f":
         y = pd.Series(_whole_where_possible(y.to_numpy()), y.index)
@@ -147,7 +147,7 @@ def _features_and_labels(table: Table, reading: Reading) -> tuple[pd.DataFrame, 
         tables.position(frame, str(name), reading.no_header) for name in [reading.label, *reading.ignore]
     )
     y = frame.iloc[:, label]
-    if table.decimal == ",":
+    if table.marks.decimal == ",":
         y = y.replace(r"^\s*([-+]?\d+),(\d+)\s*$", r"\1.\2", regex=True)
     for i in (tables.position(frame, name, reading.no_header) for name in reading.categorical):
         frame.isetitem(i, frame.iloc[:, i].astype("category"))

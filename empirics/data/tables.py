@@ -17,12 +17,13 @@ from backdoor_theory.spelling import fold, listing
 from empirics.data.formats import check_bytes, count_marks, format_of, open_text
 from empirics.data.header import HEAD_ROWS, find_header, no_such_column
 from empirics.data.options import Reading
-from empirics.data.text import Table, read_text
+from empirics.data.text import Table, read_text, stated_marks
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
 
 MAX_WORKBOOK_BYTES = 2**29
+MAX_SHEET_CELLS = 20_000_000
 INDEX_NAMES = {"id", "index"}
 NO_NAME = re.compile(r"|unnamed: \d+|__index_level_\d+__")
 
@@ -64,8 +65,8 @@ def index_columns(frame: pd.DataFrame) -> Iterator[int]:
         cells = frame.iloc[:, i]
         if unnamed and cells.isna().all():
             yield i
-        elif np.ndim(cells.iloc[0]) == 0 and cells.notna().all() and cells.astype(str).is_unique:
-            values = pd.to_numeric(cells.astype(str), errors="coerce").to_numpy(float, na_value=np.nan)
+        elif np.isscalar(cells.iloc[0]) and cells.notna().all() and cells.is_unique:
+            values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
             whole, words = (values == values.round()).all(), np.isnan(values).all()
             counts_rows = whole and values[0] in (0, 1) and (np.diff(values) == 1).all()
             if counts_rows or ((unnamed or name in INDEX_NAMES) and (whole or words)):
@@ -103,8 +104,11 @@ def read_sheets(path: Path, only: str | None) -> Iterator[tuple[str, list[list]]
         if not names:
             raise InputError(f"No sheet is called {only!r}. The sheets are {listing(book.sheet_names)}.")
         for name in names:
-            sheet = book.get_sheet_by_name(name)
-            check_size(sheet.total_height, sheet.total_width)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            if sheet.total_height * sheet.total_width > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"Sheet {name!r} spans more cells than the limit of {MAX_SHEET_CELLS:,}. Save it as CSV."
+                )
             yield name, sheet.to_python(skip_empty_area=False)
     except calamine.CalamineError as error:
         raise InputError(f"It cannot be read as a workbook: {error}") from error
@@ -118,7 +122,7 @@ def _workbook(path: Path, key: str, reading: Reading) -> Table:
         if header is not None:
             start = reading.skip_rows + header + 1
             frame = pd.DataFrame(cells[start:], range(start + 1, len(cells) + 1), head[header], dtype=object)
-            return Table(frame.mask(frame == "").infer_objects(), reading.decimal, sheet=sheet)
+            return Table(frame.mask(frame == "").infer_objects(), stated_marks(reading), sheet=sheet)
         fullest = max(fullest, head, key=len)
     raise no_such_column(key, fullest)
 
@@ -135,7 +139,7 @@ def _parquet(path: Path, key: str, reading: Reading) -> Table:
             width += table.aggregate(f"coalesce(max(len(#{i})), 1)").fetchall()[0][0] if kind.endswith("]") else 1
         check_size(rows, width - 1)
         frame = table.df()
-    return Table(frame.set_axis(frame.index + 1), reading.decimal)
+    return Table(frame.set_axis(frame.index + 1), stated_marks(reading))
 
 
 def _arff(path: Path, key: str, reading: Reading) -> Table:
@@ -153,11 +157,11 @@ def _arff(path: Path, key: str, reading: Reading) -> Table:
     for name, kind in zip(attributes.names(), attributes.types(), strict=True):
         if kind == "nominal":
             frame[name] = frame[name].str.decode("ascii").mask(frame[name] == b"?").astype("category")
-    return Table(frame)
+    return Table(frame, stated_marks(reading))
 
 
 def _json_lines(path: Path, key: str, reading: Reading) -> Table:
     count_marks(path, b",", lambda values: check_size(values, 1, " or more"))
     with open_text(path, reading.encoding) as file:
         frame = pd.read_json(file, lines=True, dtype=False, precise_float=True)
-    return Table(frame.set_axis(range(1, len(frame) + 1)), reading.decimal)
+    return Table(frame.set_axis(range(1, len(frame) + 1)), stated_marks(reading))

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from backdoor_theory.errors import InputError, check_size
+from backdoor_theory.frames import Marks
 from backdoor_theory.spelling import fold
 from empirics.data.formats import count_marks, open_text
 from empirics.data.header import HEAD_ROWS, find_header, no_such_column, usual_width
@@ -25,9 +26,13 @@ class Table:
     """A file's rows, numbered from 1 as a spreadsheet would show them, and how they were written."""
 
     frame: pd.DataFrame
-    decimal: str | None = None
+    marks: Marks
     sep: str = ","
     sheet: str | None = None
+
+
+def stated_marks(reading: Reading) -> Marks:
+    return Marks(reading.decimal or ".", stated=bool(reading.decimal))
 
 
 def read_text(path: Path, key: str, reading: Reading) -> Table:
@@ -46,9 +51,9 @@ def read_text(path: Path, key: str, reading: Reading) -> Table:
 
     with open_text(path, reading.encoding) as file:
         commas = not reading.decimal and sep == ";" and any(map(DECIMAL_COMMA.search, islice(file, first_line, None)))
-    decimal = "," if commas else reading.decimal
-    as_text = {fold(name) for name in [key, *reading.categorical]}
-    numbered = {i: [str(i), str(i - len(names))] * reading.no_header for i in range(len(names))}
+    marks = Marks(",") if commas else stated_marks(reading)
+    wanted = {fold(name) for name in [key, *reading.categorical]}
+    as_text = [i for i, name in enumerate(names) if wanted & {fold(name), str(i - len(names))}]
     with open_text(path, reading.encoding) as file, warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)
         next(islice(file, first_line, first_line), None)
@@ -56,10 +61,10 @@ def read_text(path: Path, key: str, reading: Reading) -> Table:
             frame = pd.read_csv(
                 file,
                 sep=sep,
-                decimal=decimal or ".",
+                decimal=marks.decimal,
                 names=range(len(names)),
                 index_col=False,
-                dtype={i: str for i, name in enumerate(names) if as_text & {fold(name), *numbered[i]}},
+                converters=dict.fromkeys(as_text, lambda cell: cell or None),
                 keep_default_na=False,
                 na_values=[""],
                 skipinitialspace=True,
@@ -73,7 +78,8 @@ def read_text(path: Path, key: str, reading: Reading) -> Table:
                 raise InputError(f"The quote that opens in row {first_row + int(place[2])} is never closed.") from error
             row = first_row + int(place[1] or 1) - 1
             raise InputError(f"Row {row} has more cells than the table's {len(names)} columns. Check --sep.") from error
-    return Table(frame.set_axis(frame.index + first_row).set_axis(names, axis=1), decimal, sep)
+    frame.index, frame.columns = frame.index + first_row, names
+    return Table(frame.copy(), marks, sep)  # the copy joins the columns in one block, which is far quicker to slice
 
 
 def _layout(head: list[str], key: str, reading: Reading) -> tuple[str, list[list[str]], int]:

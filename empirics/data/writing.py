@@ -13,11 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from backdoor_theory.errors import InputError
 from backdoor_theory.output import inert
 from empirics.data import arrays, tables
-from empirics.data.formats import COMPRESSIONS, format_of, naming, open_bytes
+from empirics.data.formats import COMPRESSIONS, extension, format_of, naming, open_bytes
 from empirics.data.options import Reading, check_outputs
 from empirics.data.reading import Data, read_labels
-
-EXTENSIONS = {"text": ".csv", "workbook": ".xlsx", "array": ".npz"}
 
 
 def check_copy(source: Path, output: Path, reading: Reading) -> None:
@@ -25,14 +23,13 @@ def check_copy(source: Path, output: Path, reading: Reading) -> None:
     check_outputs([output], [source, reading.label])
     with naming(source):
         kind = format_of(source)
-    extension = EXTENSIONS.get(kind, f".{kind}")
-    allowed = [extension] if kind in ("text", "array", "libsvm") else [extension, ".csv"]
-    try:
-        alike = format_of(output) == kind and kind not in ("array", "workbook") and output.suffix.lower() != ".zip"
-    except InputError:
-        alike = False
-    if not alike and output.suffix.lower() not in allowed:
-        raise InputError(f"A copy of {source.name!r} must be a {' or '.join(allowed)} file, not {output.name!r}.")
+    allowed = {{"workbook": ".xlsx", "array": ".npz"}.get(kind, extension(source))}
+    if kind not in ("array", "libsvm") and ".tsv" not in allowed:
+        allowed.add(".csv")
+    with naming(output, "write"):
+        if extension(output) not in allowed or output.suffix.lower() == ".zip":
+            raise InputError(f"A copy of {source.name!r} must be a {' or '.join(sorted(allowed))} file.")
+        format_of(output)
 
 
 def write_without(data: Data, rows: ArrayLike, output: Path) -> None:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from backdoor_theory import InputError, errors
 from backdoor_theory.validation import as_array
-from empirics.data import read_data
+from empirics.data import read_data, tables
 from empirics.data.options import check_outputs
 from empirics.data.writing import write_without
 
@@ -182,7 +182,8 @@ def test_the_limit_of_an_array_is_read_from_its_header():
 def test_the_limit_holds_in_every_format(name, write, monkeypatch):
     write(name)
     monkeypatch.setattr(errors, "MAX_VALUES", 170)
-    with pytest.raises(InputError, match="past the limit"):
+    monkeypatch.setattr(tables, "MAX_SHEET_CELLS", 170)
+    with pytest.raises(InputError, match="the limit of 170"):
         read_data(name, label="label")
 
 
@@ -199,7 +200,7 @@ def test_text_stays_text_in_a_copy_of_a_workbook():
     assert [(cell.value, cell.data_type) for cell in cells] == [("=1+1", "s"), ("007", "s")]
     write_without(data, range(2, 6), Path("copy.csv"))
     assert Path("copy.csv").read_text() == "a,label\n1.5,'=1+1\n2.5,007\n"
-    with pytest.raises(InputError, match=r"must be a \.xlsx or \.csv"):
+    with pytest.raises(InputError, match=r"must be a \.csv or \.xlsx"):
         write_without(data, [], Path("copy.parquet"))
 
 

@@ -42,6 +42,7 @@ SAME = {
     "title": "Pets by kind, 2024, final\n\n" + EUROPEAN,
     "padded title": "Kind,,\nExported today,,\n,,\n" + CLEAN,
     "title with an inch mark": 'Pets under 12" tall\n' + CLEAN,
+    "details that name the column": "Label,kind,,,\n" + FRAME.assign(id=range(30)).to_csv(),
     "line for Excel": "sep=;\n" + EUROPEAN,
     "blank rows": CLEAN.replace("dog\n", "dog\n\n,,\n  \n", 2) + "\n\n",
     "blank row under the header": CLEAN.replace("kind\n", "kind\n\n"),
@@ -58,6 +59,8 @@ SAME = {
     "line break in a name under a title": 'Title\r\na,"height\r\n\r\nin cm",kind\r\n' + BODY,
     "commas in all names": "weight, kg\theight, cm\tkind\n" + BODY.replace(",", "\t"),
     "numbers as names": "400.5,401,kind\n" + BODY,
+    "stray full stop and invisible characters": CLEAN.replace("dog", "dog.", 1).replace("cat", "cat\u200b", 1),
+    "a remark in every row": FRAME.assign(remark="checked").to_csv(index=False),
     "typographic minus": CLEAN.replace("-", "−"),
 }
 
@@ -149,6 +152,7 @@ def test_marks_of_thousands_are_read_only_where_they_are_certain(read):
         read(text := 'a,kind\n"1,234",x\n2,y\n')
     assert read(text, decimal=".").features.values[0] == 1234
     assert read(text, decimal=",").features.values[0] == 1.234
+    assert read("a;kind\n1.234;x\n2;y\n", decimal=",").features.values[0] == 1234
 
 
 def test_incomplete_rows_are_dropped_on_request_and_stay_in_a_copy(read, tmp_path):
