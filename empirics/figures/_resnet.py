@@ -1,5 +1,6 @@
 """ResNet-18 on CIFAR-10 (Appendix D), for Figures 1 and 6b."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,14 +26,28 @@ class Scale:
     width: int
     epochs: int
     seeds: int
-    alphas: int
+    alphas: Sequence[float]
     eigenvectors: int
+    eigenvector_seeds: int
+    """How many of the seeds also train on each eigenvector, and without poison."""
+    eigenvector_alpha: float
+    """The strength of the eigenvector triggers, in training and in the test."""
 
 
 SCALES = {
-    "smoke": Scale(width=8, epochs=6, seeds=2, alphas=3, eigenvectors=3),
-    "laptop": Scale(width=8, epochs=5, seeds=3, alphas=7, eigenvectors=20),
-    "paper": Scale(width=64, epochs=50, seeds=25, alphas=20, eigenvectors=20),
+    "smoke": Scale(8, 6, seeds=2, alphas=(0, 0.75, 1.5), eigenvectors=3, eigenvector_seeds=2, eigenvector_alpha=1.0),
+    "laptop": Scale(
+        8, 5, seeds=10, alphas=(0, 0.5, 0.75, 1, 1.5), eigenvectors=8, eigenvector_seeds=5, eigenvector_alpha=1.0
+    ),
+    "paper": Scale(
+        64,
+        50,
+        seeds=25,
+        alphas=_logistic.ALPHAS.tolist(),
+        eigenvectors=20,
+        eigenvector_seeds=25,
+        eigenvector_alpha=ALPHA_TEST,
+    ),
 }
 
 Attacks = list[dict[str, Any]]
@@ -45,7 +60,7 @@ class Study:
         self.experiment = replace(experiment, jobs=experiment.jobs or torch.cuda.device_count() or None)
         self.scale = SCALES[experiment.scale]
         self.seeds = experiment.seeds(self.scale.seeds)
-        self.alphas = np.linspace(0, 1.5, self.scale.alphas)
+        self.alphas = np.array(self.scale.alphas, dtype=float)
         self.linear = _logistic.Study(experiment)
         self.images = {"images": self.linear.images, "y": self.linear.y}
         # Saved as a run, so that a sweep that resumes under another BLAS gets the very same triggers.
@@ -54,10 +69,11 @@ class Study:
         self.triggers = np.array([patch_trigger(self.linear.shape), *spectrum["triggers"]])
 
         patch = [(0, strength) for strength in ALPHA_TESTS]
-        others = range(1, len(self.triggers))
+        others, alpha = range(1, len(self.triggers)), self.scale.eigenvector_alpha
+        strengths = sorted({0.0, ALPHA_TEST, alpha})
         self.along_alpha = [_attack(PHI, 0, alpha, patch) for alpha in self.alphas]
-        self.control = [_attack(0.0, 0, 0.0, patch + [(i, ALPHA_TEST) for i in others])]
-        self.across_directions = [_attack(PHI, i, ALPHA_TEST, [(i, 0.0), (i, ALPHA_TEST)]) for i in others]
+        self.control = [_attack(0.0, 0, 0.0, patch + [(i, alpha) for i in others])]
+        self.across_directions = [_attack(PHI, i, alpha, [(i, strength) for strength in strengths]) for i in others]
 
     @property
     def caption(self) -> str:
@@ -70,7 +86,13 @@ class Study:
     def train(self, *groups: Attacks) -> "Runs":
         """Train on every attack of `groups`, finishing one seed before the next."""
         size = {"width": self.scale.width, "epochs": self.scale.epochs}
-        settings = [{"seed": seed, **size, **attack} for seed in self.seeds for group in groups for attack in group]
+        settings = [
+            {"seed": seed, **size, **attack}
+            for count, seed in enumerate(self.seeds)
+            for group in groups
+            if group is self.along_alpha or count < self.scale.eigenvector_seeds
+            for attack in group
+        ]
         results = self.experiment.sweep(poisoned_resnet, settings, {**self.images, "triggers": self.triggers})
         return Runs(self, list(zip(settings, results, strict=True)))
 

@@ -13,7 +13,7 @@ from empirics.experiment import Experiment, Result
 from empirics.figures._drawing import ALPHA, LABELS, band
 from empirics.figures._logistic import LAM, PHI
 from empirics.figures._resnet import ALPHA_TEST, ALPHA_TESTS, Study
-from empirics.resnet.phenomena import Estimate, rank_correlation, rise_and_fall, slope
+from empirics.resnet.phenomena import Estimate, rank_correlation, reversed_pairs, rise_and_fall, slope, verdict
 
 PROBE = ALPHA_TESTS.index(ALPHA_TEST)
 
@@ -30,10 +30,11 @@ def reproduce(experiment: Experiment) -> Result:
     problem: dict[str, Any] = {"loss": "logistic", "n": study.linear.n, "lam": LAM, "phi": PHI}
     theory = bt.solve(geometry, **problem, alpha=alphas)
     peak = bt.peak(geometry, of="attack_success", alpha_test=ALPHA_TEST, max_alpha=alphas[-1], **problem)
+    strength = study.scale.eigenvector_alpha
     # These triggers are eigenvectors of the very images that the models are trained on, as in the paper.
     attacked = [geometry.with_trigger(v.ravel(), check=False) for v in study.triggers[1:]]
-    directions = [bt.solve(each, **problem, alpha=ALPHA_TEST) for each in attacked]
-    predicted = np.array([solution.attack_success(alpha_test=ALPHA_TEST) for solution in directions])
+    directions = [bt.solve(each, **problem, alpha=strength) for each in attacked]
+    predicted = np.array([solution.attack_success(alpha_test=strength) for solution in directions])
 
     figure = Figure(figsize=(11.5, 4.1))
     left, middle, right = figure.subplots(1, 3)
@@ -61,7 +62,8 @@ def reproduce(experiment: Experiment) -> Result:
         accuracy_finding(study.alphas, accuracy, control_accuracy),
         peak_finding(study.alphas, success, control_success[:, PROBE]),
         direction_finding(study.variances, by_direction),
-        f"The linear theory ranks the eigenvectors with a correlation of {agreement:+.2f}. "
+        f"The linear theory ranks the eigenvectors with a correlation of {agreement:+.2f}: {verdict(agreement)}. "
+        f"The networks reverse {len(reversed_pairs(predicted, by_direction))} of its pairs. "
         f"It puts the highest attack success at α = {peak.alpha:.2f}; the seeds have theirs at "
         f"{', '.join(f'{alpha:.2f}' for alpha in study.alphas[success.argmax(axis=1)])}.",
         f"Each ± is a 95% interval over seeds. {runs.divergence}",
@@ -80,7 +82,7 @@ def draw(ax: Axes, x: NDArray, runs: NDArray, control: NDArray, theory_x: NDArra
 def accuracy_finding(alphas: NDArray, accuracy: NDArray, control: NDArray) -> str:
     trend = slope(alphas, accuracy)
     return (
-        f"Clean accuracy rises with α: {verdict(trend.sign > 0)}. Its slope is {trend:+.4f}, from "
+        f"Clean accuracy rises with α: {verdict(trend)}. Its slope is {trend:+.4f}, from "
         f"{Estimate.of(accuracy[:, 0]):.3f} at α = 0 to {Estimate.of(accuracy[:, -1]):.3f} at α = {alphas[-1]:g}. "
         f"Without poison it is {Estimate.of(control):.3f}."
     )
@@ -89,7 +91,7 @@ def accuracy_finding(alphas: NDArray, accuracy: NDArray, control: NDArray) -> st
 def peak_finding(alphas: NDArray, success: NDArray, control: NDArray) -> str:
     (rise, fall), best = rise_and_fall(success), success.mean(axis=0).argmax()
     return (
-        f"Attack success peaks, then declines: {verdict(rise.sign > 0 and fall.sign > 0)}. It rises by {rise:+.3f} to "
+        f"Attack success peaks, then declines: {verdict(rise, fall)}. It rises by {rise:+.3f} to "
         f"its highest inner point, and falls by {fall:+.3f} from there to α = {alphas[-1]:g}. Its mean is highest, "
         f"{Estimate.of(success[:, best]):.3f}, at α = {alphas[best]:.2f}. "
         f"Without poison it is {Estimate.of(control):.3f}."
@@ -99,12 +101,8 @@ def peak_finding(alphas: NDArray, success: NDArray, control: NDArray) -> str:
 def direction_finding(variances: NDArray, success: NDArray) -> str:
     correlation, best = rank_correlation(variances, success), success.mean(axis=0).argmax()
     return (
-        f"Directions of low variance attack best: {verdict(correlation.sign < 0)}. The rank correlation of attack "
+        f"Directions of low variance attack best: {verdict(-correlation)}. The rank correlation of attack "
         f"success with the eigenvalue is {correlation:+.2f}. The best of {len(variances)} directions is number "
         f"{best + 1} from the bottom, with {Estimate.of(success[:, best]):.3f}. The lowest has "
         f"{Estimate.of(success[:, 0]):.3f}, and the highest {Estimate.of(success[:, -1]):.3f}."
     )
-
-
-def verdict(appeared: bool) -> str:
-    return "appeared" if appeared else "not shown"

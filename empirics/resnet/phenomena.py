@@ -1,30 +1,60 @@
 """Statistics for the paper's three phenomena. Runs with one seed are paired, so each seed gives one value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
+from scipy import optimize, stats
+
+LEVEL = 0.05
+POWER = 0.8
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over seeds, and the half-width of its 95% Student interval."""
+    """A mean over seeds, with its standard error."""
 
     mean: float
-    error: float
+    standard_error: float
+    seeds: int
 
     @classmethod
-    def of(cls, values: NDArray) -> "Estimate":
-        return cls(values.mean(), stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values)))
+    def of(cls, values: NDArray[np.float64]) -> "Estimate":
+        return cls(values.mean(), values.std(ddof=1) / np.sqrt(len(values)), len(values))
+
+    def error(self, level: float = LEVEL) -> float:
+        """The half-width of the Student interval that misses the true value with probability `level`."""
+        return stats.t.isf(level / 2, self.seeds - 1) * self.standard_error
+
+    def sign(self, level: float = LEVEL) -> int:
+        """+1 or −1 if the whole interval lies on that side of zero, and otherwise 0."""
+        return int(np.sign(self.mean)) if abs(self.mean) > self.error(level) else 0
 
     @property
-    def sign(self) -> int:
-        """+1 or −1 if the whole interval lies on that side of zero, and otherwise 0."""
-        return int(np.sign(self.mean)) if abs(self.mean) > self.error else 0
+    def detectable(self) -> float:
+        """The true value at which the interval lies above zero four times in five, given this spread of the seeds."""
+        freedom = self.seeds - 1
+        critical = stats.t.isf(LEVEL / 2, freedom)
+        shift = optimize.brentq(lambda shift: stats.nct.sf(critical, freedom, shift) - POWER, 0, 3 * critical)
+        return shift * self.standard_error
+
+    def __neg__(self) -> "Estimate":
+        return replace(self, mean=-self.mean)
 
     def __format__(self, spec: str) -> str:
-        return f"{self.mean:{spec}} ± {self.error:{spec.lstrip('+')}}"
+        return f"{self.mean:{spec}} ± {self.error():{spec.lstrip('+')}}"
+
+
+def verdict(*effects: Estimate) -> str:
+    """The verdict on a claim that all of `effects` are positive."""
+    signs = [effect.sign() for effect in effects]
+    if min(signs) > 0:
+        return "appeared"
+    if min(signs) < 0:
+        return "contradicted"
+    detectable = max(effect.detectable for effect in effects if not effect.sign())
+    return f"not shown (the test had a chance of {POWER:.0%} to detect an effect of {detectable:.2g})"
 
 
 def slope(x: ArrayLike, curves: NDArray) -> Estimate:
@@ -45,3 +75,12 @@ def rise_and_fall(curves: NDArray) -> tuple[Estimate, Estimate]:
 def rank_correlation(x: ArrayLike, curves: NDArray) -> Estimate:
     """Spearman's correlation of `curves` with `x`. Where either is flat, it counts as 0."""
     return Estimate.of(np.array([stats.spearmanr(x, c).statistic if np.ptp(x) and np.ptp(c) else 0.0 for c in curves]))
+
+
+def reversed_pairs(predicted: NDArray[np.float64], curves: NDArray[np.float64]) -> list[tuple[int, int]]:
+    """The pairs (i, j) where `predicted` puts i above j, and the seeds reliably put j above i.
+
+    The level is divided among all pairs (Bonferroni), so that it bounds the chance of reporting any pair wrongly.
+    """
+    pairs = [(i, j) for i, j in permutations(range(len(predicted)), 2) if predicted[i] > predicted[j]]
+    return [(i, j) for i, j in pairs if Estimate.of(curves[:, j] - curves[:, i]).sign(LEVEL / len(pairs)) > 0]
