@@ -3,12 +3,12 @@
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from empirics.linear.algebra import BLOCK, norm, product, runs
+from empirics.linear.algebra import BLOCK, Indices, Mask, Reals, norm, product, slices
 from empirics.linear.threads import each
 
 ALL = slice(None)
+MARGINS_IN_CACHE = 2**16
 
 
 class Design:
@@ -18,28 +18,33 @@ class Design:
     That leaves the fit as it is, and keeps it well conditioned wherever the data lie.
     """
 
-    def __init__(self, x: NDArray, target: NDArray, intercept: bool) -> None:
+    def __init__(self, x: Reals, target: Mask, intercept: bool, like: "Design | None" = None) -> None:
         self.x, self.target, self.intercept = x, target, intercept
         self.n, self.p = x.shape
         self.d = self.p + intercept
         self.sign = np.where(target, np.float32(1), np.float32(-1))
         self.penalised = (np.arange(self.d) < self.p).astype(float)
-        self.centre, self.constant = np.zeros(self.p), 1.0
-        if intercept:
-            # An outlier must not drag the centre so far from the other rows that they lose digits.
+        self.centre: Reals = like.centre if like else np.zeros(self.p)
+        self.constant: float = like.constant if like else 1.0
+        if intercept and not like:
+            # An outlier must not move the centre so far from the other rows that they lose digits.
             few = x[np.linspace(0, self.n - 1, min(self.n, 9), dtype=int)].astype(float)
             low, middle, high = np.sort(few, axis=0)[[len(few) // 8, len(few) // 2, -1 - len(few) // 8]]
-            mean = np.einsum("ij->j", x, dtype=float, casting="same_kind") / self.n
-            self.centre = np.clip(mean, middle - 10 * (high - low), middle + 10 * (high - low))
+            self.centre = np.clip(x.mean(axis=0, dtype=float), middle - 10 * (high - low), middle + 10 * (high - low))
             self.constant = float(np.median(np.abs(few - self.centre).mean(axis=1))) or 1.0
 
-    def rows(self, rows: slice | NDArray) -> NDArray:
+    def extended(self, rows: Reals) -> "Design":
+        """This design with more rows below, which count as class +1. The weights keep their meaning."""
+        target = np.append(self.target, np.ones(len(rows), bool))
+        return Design(np.vstack([self.x, rows]), target, self.intercept, like=self)
+
+    def rows(self, rows: slice | Indices) -> Reals:
         """Some rows of z in float64, which may share memory with x."""
         x = self.x[rows]
         return self._fill(np.empty((len(x), self.d)), x) if self.intercept else np.ascontiguousarray(x, float)
 
     @cached_property
-    def single(self) -> NDArray:
+    def single(self) -> Reals:
         """All of z in float32."""
         if self.x.dtype == np.float32 and self.x.flags.c_contiguous and not self.intercept:
             return self.x
@@ -47,12 +52,12 @@ class Design:
         each(lambda rows: self._fill(z[rows], self.x[rows]), self.blocks())
         return z
 
-    def _fill(self, z: NDArray, x: NDArray) -> NDArray:
+    def _fill(self, z: Reals, x: Reals) -> Reals:
         self.centred(x, ALL, out=z[:, : self.p])
         z[:, self.p :] = self.constant
         return z
 
-    def centred(self, x: NDArray, columns: slice, out: NDArray) -> None:
+    def centred(self, x: Reals, columns: slice, out: Reals) -> None:
         """Write a part of x less its centre, rounding only afterwards."""
         if self.intercept:
             np.subtract(x, self.centre[columns], out=out, casting="same_kind")
@@ -60,25 +65,26 @@ class Design:
             out[:] = x
 
     @cached_property
-    def mean(self) -> NDArray:
+    def mean(self) -> Reals:
         """The mean of label times row."""
-        return sum(each(lambda rows: product(self.sign[None, rows], self.rows(rows))[0], self.blocks())) / self.n
+        sums = each(lambda rows: product(self.sign[None, rows], self.rows(rows))[0], self.blocks())
+        return np.sum(sums, axis=0) / self.n
 
     def blocks(self, fits: int = 1) -> list[slice]:
-        """Runs of rows that stay in the cache, along with their margins under so many fits."""
-        shortest = min(256, max(self.n // 4, 4 * fits))  # Each run costs a vector for each fit.
-        return runs(self.n, max(min(BLOCK // self.d, 2**16 // fits), shortest))
+        """Ranges of rows that stay in the cache, along with their margins under so many fits."""
+        shortest = min(256, max(self.n // 4, 4 * fits))  # Each block costs a vector for each fit.
+        return slices(self.n, max(min(BLOCK // self.d, MARGINS_IN_CACHE // fits), shortest))
 
-    def classifier(self, w: NDArray) -> tuple[NDArray, NDArray]:
+    def classifier(self, w: Reals) -> tuple[Reals, Reals]:
         """The coefficients and intercepts for which the weights stand."""
         coef = w[:, : self.p]
         return coef, self.constant * w[:, self.p :].sum(axis=1) - np.einsum("kj,j", coef, self.centre)
 
-    def weights(self, coef: NDArray, intercept: NDArray) -> NDArray:
+    def weights(self, coef: Reals, intercept: Reals) -> Reals:
         """The inverse of :meth:`classifier`."""
         return np.column_stack([coef, (intercept + np.einsum("kj,j", coef, self.centre)) / self.constant])[:, : self.d]
 
-    def gradient_norm(self, gradient: NDArray) -> NDArray:
+    def gradient_norm(self, gradient: Reals) -> Reals:
         """The norm of the gradient in the coefficients and the intercept, from the gradient in w."""
         if self.intercept:
             along = gradient[:, -1:] / self.constant

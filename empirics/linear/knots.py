@@ -1,18 +1,17 @@
-"""The minimiser is a smooth function of α, so a few fits of a path, its knots, all but determine the others."""
+"""The minimiser is a smooth function of α, so a few fits of a path, its knots, give a guess at the others."""
 
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from empirics.linear.algebra import cholesky, solve
+from empirics.linear.algebra import Indices, Reals, cholesky, solve
 from empirics.linear.risk import Risk
 
 KNOTS = 8
-PLACES = (1 - np.cos(np.linspace(0, np.pi, KNOTS))) / 2  # Chebyshev's
+PLACES = (1 - np.cos(np.linspace(0, np.pi, KNOTS))) / 2  # Chebyshev's points on [0, 1]
 
 
-def long_paths(risk: Risk, least: int) -> Iterator[tuple[NDArray, NDArray]]:
+def long_paths(risk: Risk, least: int) -> Iterator[tuple[Indices, Indices]]:
     """The knots of each path that has at least so many strengths, and its other fits."""
     for path in np.unique(risk.path):
         fits = np.flatnonzero(risk.path == path)
@@ -22,7 +21,7 @@ def long_paths(risk: Risk, least: int) -> Iterator[tuple[NDArray, NDArray]]:
             yield knots, np.setdiff1d(fits, knots)
 
 
-def interpolate(knots: NDArray, w: NDArray, alpha: NDArray) -> NDArray:
+def interpolate(knots: Reals, w: Reals, alpha: Reals) -> Reals:
     """Guess the weights at each α from those at the knots.
 
     This is minimal rational interpolation (Pradovera, 2020), damped towards a polynomial where ``w`` is mostly noise.

@@ -1,19 +1,20 @@
 """The fast solver: preconditioned L-BFGS on all fits at once, as matrix products in float32."""
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from empirics.linear.algebra import dot
+from empirics.linear.algebra import Indices, Mask, Reals, dot
 from empirics.linear.design import ALL
 from empirics.linear.line import Margins
 from empirics.linear.preconditioner import Operator, Preconditioner
-from empirics.linear.risk import Risk
+from empirics.linear.risk import Block, Risk
 
 PAIRS = 6
-MARGIN = 0.8  # the share of the tolerance to aim for, so that rounding does not fail the check
+AIM = 0.8  # the share of the tolerance to aim for, so that rounding does not fail the check
 ITERATIONS = 400
 PATIENCE = 30  # iterations without progress
 RESOLUTION = 1e-13  # the fall in the squared gradient that float32 can follow
+RESCALINGS = (0, 1, 3, 9, 27)  # the iterations at which the preconditioner is adapted to the loss's curvature
 
 
 class History:
@@ -25,11 +26,11 @@ class History:
         self.sy = np.zeros((fits, PAIRS, 1))
         self.count = 0
 
-    def keep(self, fits: NDArray) -> None:
+    def keep(self, fits: Indices) -> None:
         """Forget all other fits."""
         self.s, self.y, self.inverse, self.sy = self.s[fits], self.y[fits], self.inverse[fits], self.sy[fits]
 
-    def add(self, s: NDArray, y: NDArray) -> None:
+    def add(self, s: Reals, y: Reals) -> None:
         """Replace the oldest pair."""
         i = self.count % PAIRS
         self.count += 1
@@ -40,7 +41,7 @@ class History:
         self.inverse[:, :, i] = -(self.inverse @ column)[..., 0] * reciprocal
         self.inverse[:, i, i] = reciprocal[:, 0]
 
-    def direction(self, gradient: NDArray, initial: Operator) -> NDArray:
+    def direction(self, gradient: Reals, initial: Operator) -> Reals:
         """The quasi-Newton step."""
         m = min(self.count, PAIRS)
         s, y, inverse = self.s[:, :m], self.y[:, :m], self.inverse[:, :m, :m]
@@ -51,77 +52,68 @@ class History:
 
 
 class Progress:
-    """How each fit's gradient has been falling. Rounding hides a descent far below ``scale``, or below the first."""
+    """How fast each fit's objective still falls. Rounding hides a descent that is far below `scale`."""
 
-    def __init__(self, excess: NDArray, scale: NDArray) -> None:
-        self.excess, self.scale, self.rate = excess, scale, np.ones_like(excess)
-        self.record, self.waited = np.full((2, len(excess)), np.inf)
+    def __init__(self, scale: Reals) -> None:
+        self.scale, self.least, self.waited = scale, np.full_like(scale, np.inf), np.zeros(len(scale), int)
 
-    def keep(self, fits: NDArray) -> None:
+    def keep(self, fits: Indices) -> None:
         """Forget all other fits."""
-        vars(self).update({name: values[fits] for name, values in vars(self).items()})
+        self.scale, self.least, self.waited = self.scale[fits], self.least[fits], self.waited[fits]
 
-    def continues(self, excess: NDArray, descent: NDArray) -> NDArray:
-        """Record a step, and return which fits both need another and can profit from it."""
-        self.excess, self.rate = excess, excess / self.excess
-        self.scale = np.where(self.record == np.inf, np.maximum(descent, self.scale), self.scale)
-        self.waited = np.where(descent < self.record / 2, 0, self.waited + 1)
-        self.record = np.where(self.waited, self.record, descent)
-        return (excess > MARGIN) & (descent > RESOLUTION * self.scale) & (self.waited < PATIENCE)
-
-    def about_to_finish(self) -> bool:
-        """Whether one more step, even a third as good as the last, will finish every fit."""
-        return bool(((self.rate > 0) & (self.excess * self.rate < 1 / 3)).all())
+    def continues(self, descent: Reals) -> Mask:
+        """Record the rate of descent at the start of a step, and return which fits can profit from another."""
+        self.scale = np.where(self.least == np.inf, np.maximum(descent, self.scale), self.scale)
+        self.waited = np.where(descent < self.least / 2, 0, self.waited + 1)
+        self.least = np.where(self.waited, self.least, descent)
+        return (descent > RESOLUTION * self.scale) & (self.waited < PATIENCE)
 
 
 def descend(
-    risk: Risk, w: NDArray, gradient: NDArray, preconditioner: Preconditioner, dtype: DTypeLike, sample: NDArray | None
-) -> NDArray:
+    risk: Risk, w: Reals, gradient: Reals, preconditioner: Preconditioner, dtype: DTypeLike, sample: Indices | None
+) -> Reals:
     """Improve the weights until each fit seems done, or stops making progress. The caller must check which.
 
-    ``dtype`` is the precision in which the loss is evaluated. Lines are searched on the rows ``sample``. If that is
+    `dtype` is the precision in which the loss is evaluated. Lines are searched on the rows `sample`. If that is
     None all margins are at hand, and the gradient follows from how they change, so that the rounding in float32
     products shrinks with the steps.
     """
     rows = ALL if sample is None else sample
-    z, poison, cold = risk.design.single[rows], risk.poison(rows), not w.any()
-    margins = Margins(risk.loss, np.zeros((len(w), len(z)), dtype) if cold else poison.margins(z, w).astype(dtype))
+    z, block = risk.design.single[rows], Block(risk, rows)
+    margins = Margins(block, block.margins(z, w).astype(dtype) if w.any() else np.zeros((len(w), len(z)), dtype))
     # A loss in float32 rounds the margins themselves, however good the start.
     scale = dot(margins.curvature * margins.t, margins.t) / len(z) if dtype == np.float32 else np.zeros(len(w))
-    history, progress = History(*w.shape), Progress(risk.excess(w, gradient), scale)
-    result, active, trail = w.copy(), np.arange(len(w)), []
-    preconditioner.prepare(len(w))
+    history, progress = History(len(w), risk.design.d), Progress(scale)
+    result, active, log_excesses = w.copy(), np.arange(len(w)), []
     initial: Operator | None = None
     for iteration in range(ITERATIONS):
-        if initial is None or iteration in (1, 3, 9, 27):
-            h = margins.curvature + np.abs(margins.slope) / 1000  # A piecewise loss may have no curvature here.
-            initial = preconditioner.operator(risk, h.mean(axis=1), poison.total(h) / len(z), cold and not iteration)
+        if initial is None or iteration in RESCALINGS:
+            initial = preconditioner.operator(risk, margins)
         direction = history.direction(gradient, initial)
-        descent = -dot(gradient, direction)
-        step, change = margins.advance(poison.margins(z, direction), descent, dot(direction, risk.penalty(direction)))
+        descent, stiffness = -dot(gradient, direction), dot(direction, risk.penalty(direction))
+        step, margins, change = margins.search(block.margins(z, direction), descent, stiffness)
         s = step[:, None] * direction
-        if progress.about_to_finish():  # The caller's check will be the gradient after this step.
-            result[active] = w + s
-            break
         if sample is None:
-            y = poison.combine(z, change) / len(z) + risk.penalty(s)
+            y = block.combine(z, change) / len(z) + risk.penalty(s)
         else:
             y = risk.gradient(w + s, dtype) - gradient
         w, gradient = w + s, gradient + y
         history.add(s, y)
 
-        sound = (descent > 0) & (dot(gradient, direction) < descent)
-        result[active[sound]] = w[sound]
-        going = np.flatnonzero(sound & progress.continues(risk.excess(w, gradient), descent))
+        improved = (descent > 0) & (dot(gradient, direction) < descent)
+        result[active[improved]] = w[improved]
+        excess = risk.excess(w, gradient)
+        going = np.flatnonzero(improved & (excess > AIM) & progress.continues(descent))
         if not going.size:
             break
         if going.size < len(w):
             risk, active, w, gradient = risk[going], active[going], w[going], gradient[going]
-            poison, initial = risk.poison(rows), None
-            for state in margins, history, progress:
-                state.keep(going)
-        trail.append(np.log(progress.excess).mean())
-        if preconditioner.outdated(len(w), trail):
+            block, initial = Block(risk, rows), None
+            margins = Margins(block, margins.t[going])
+            history.keep(going)
+            progress.keep(going)
+        log_excesses.append(np.log(excess[going]).mean())
+        if preconditioner.outdated(len(w), log_excesses):
             preconditioner.reweigh(risk, w)
-            trail, initial = [], None
+            log_excesses, initial = [], None
     return result

@@ -1,29 +1,25 @@
-"""A nearly exact line search, on margins alone."""
+"""A nearly exact line search, which needs only the margins and how they change along the line."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from backdoor_theory.losses.loss import Loss
-from empirics.linear.algebra import dot
+from empirics.linear.algebra import Reals, dot
+from empirics.linear.risk import Block
 
 TRIALS = 60
+NEWTON_TRIALS = 6  # After these, the search only splits its bracket.
 
 
 class Margins:
-    """The margins ``t`` of some rows in each fit, with the loss's slopes and curvatures there."""
+    """The margins `t` of a block's rows in each fit, with the loss's slopes and curvatures there."""
 
-    def __init__(self, loss: Loss, t: NDArray) -> None:
-        self.loss, self.t = loss, t
-        self.slope, self.curvature = loss.derivatives(t)
+    def __init__(self, block: Block, t: Reals) -> None:
+        self.block, self.t = block, t
+        self.slope, self.curvature = block.derivatives(t)
 
-    def keep(self, fits: NDArray) -> None:
-        """Forget all other fits."""
-        self.t, self.slope, self.curvature = self.t[fits], self.slope[fits], self.curvature[fits]
+    def search(self, dt: Reals, descent: Reals, stiffness: Reals) -> tuple[Reals, "Margins", Reals]:
+        """The step to each fit's minimum along ``t + step * dt``, the margins there, and how the slopes changed.
 
-    def advance(self, dt: NDArray, descent: NDArray, stiffness: NDArray) -> tuple[NDArray, NDArray]:
-        """Move each fit to the minimum along ``t + step * dt``. Return the steps, and how the slopes changed.
-
-        At step 0 the objective falls at the rate ``descent``, and ``stiffness`` is the penalty's second derivative.
+        At step 0 the objective falls at the rate `descent`, and `stiffness` is the penalty's second derivative.
         The rows only tell how that rate changes, so a sample of them will do.
         """
         n, dt = dt.shape[1], dt.astype(self.t.dtype, copy=False)
@@ -32,22 +28,19 @@ class Margins:
         step = np.where((step > 0) & np.isfinite(step), step, 1)
         low, high = np.zeros_like(step), np.full_like(step, np.inf)
         for trial in range(TRIALS):
-            t = dt * step.astype(dt.dtype)[:, None]
-            t += self.t
-            slope, curvature = self.loss.derivatives(t)
-            change = slope - self.slope
+            moved = Margins(self.block, dt * step.astype(dt.dtype)[:, None] + self.t)
+            change = moved.slope - self.slope
             rate = dot(change, dt) / n + step * stiffness - descent
-            correction = rate / (dot(curvature, squares) / n + stiffness)
-            gentle = np.abs(rate) <= descent / 4
-            cornered = (high - low <= step / 100) & (rate < descent)  # against a wall, and not up it
-            found = gentle & (np.abs(correction) <= step / 10) | cornered | ~(descent > 0)
+            correction = rate / (dot(moved.curvature, squares) / n + stiffness)
+            nearly_flat = (np.abs(rate) <= descent / 4) & (np.abs(correction) <= step / 10)
+            narrow_bracket = (high - low <= step / 100) & (rate < descent)
+            found = nearly_flat | narrow_bracket | ~(descent > 0)
             if found.all() or trial == TRIALS - 1:
                 break
             low, high = np.where(rate < 0, step, low), np.where(rate < 0, high, step)
-            # Newton's method, unless it leaves the bracket or would crawl down the steep side of an exponential.
+            # Newton's method is slow where the objective rises steeply, as an exponential does.
             newton = step - correction
-            trusted = (low < newton) & (newton < high) & (rate < descent) & (trial < 6)
+            trusted = (low < newton) & (newton < high) & (rate < descent) & (trial < NEWTON_TRIALS)
             split = np.where(high == np.inf, 4 * step, np.where(low == 0, high / 8, np.sqrt(low * high)))
             step = np.where(found, step, np.where(trusted, newton, split))
-        self.t, self.slope, self.curvature = t, slope, curvature
-        return step, change
+        return step, moved, change

@@ -1,33 +1,94 @@
-"""The safe solver: Newton's method in float64, one fit at a time, for whatever the fast solvers leave."""
+"""Newton's method in float64. It measures the error where the gradient cannot, and finishes the hardest fits."""
 
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg.lapack import dtpqrt
 
-from empirics.linear.algebra import EPS, dot, factorise, norm, product, solve
+from empirics.linear.algebra import EPS, Reals, dot, factorise, norm, product, solve
+from empirics.linear.design import ALL
 from empirics.linear.line import Margins
-from empirics.linear.risk import Risk
+from empirics.linear.risk import Block, Estimates, Risk
 
 STEPS = 300
-COARSEST = 1e-4  # the relative error to accept where rounding allows no better
+#: A step measures the error only if the curvatures hold along it: no margin of a smooth loss may move by more than this.
+STEADY_MARGIN = 1e-3
+#: The error of a batch is taken to be this many times the length of its step.
+SAFETY = 10
 
 
-def signed_rows(risk: Risk) -> Iterator[tuple[slice, NDArray]]:
-    """Label times row for a single fit, a block at a time."""
+def batch_error(risk: Risk, w: Reals, gradient: Reals) -> Reals:
+    """The relative errors of a batch, from one Newton step under a matrix that lies below all of their Hessians.
+
+    That matrix gives each row the least curvature that it has in any fit, and none if any fit poisons it. The result is
+    much sharper than `Risk.error` where λ is far below the curvature of the loss.
+    """
+    design, clean = risk.design, ~risk.edits.poisoned.any(axis=0)
+
+    def root(block: Block) -> Reals:
+        z = design.rows(block.rows)
+        curvature = block.derivatives(block.margins(z, w))[1].min(axis=0) * clean[block.rows]
+        return z * np.sqrt(curvature / design.n)[:, None]
+
+    factor, reliable = factorise(map(root, risk.blocks), risk.lam.min() * design.penalised)
+    step = solve(factor, gradient)
+    moved = np.max([np.abs(block.margins(design.rows(block.rows), step)).max(axis=1) for block in risk.blocks], axis=0)
+    return np.where(reliable & (moved <= STEADY_MARGIN), SAFETY * norm(step) / norm(w[:, : design.p]), np.inf)
+
+
+def newton(risk: Risk, w: Reals) -> Estimates:
+    """Minimise a batch of one fit, until it meets its tolerance or rounding stops the progress."""
+    design, block = risk.design, Block(risk, ALL)
+
+    def margins_of(w: Reals) -> Reals:
+        return np.hstack([part.margins(design.rows(part.rows), w) for part in risk.blocks])
+
+    losses = risk.loss.value(margins_of(w)) * (1 if block.counts is None else block.counts)
+    if not losses.mean() + dot(w, risk.penalty(w)) / 2 <= risk.loss.value(np.zeros(1)):
+        w = np.zeros_like(w)
+    previous_descent = np.inf
+    for _ in range(STEPS):
+        gradient = risk.gradient(w)
+        if risk.excess(w, gradient) <= 1:
+            break
+        margins = Margins(block, margins_of(w))
+        direction = -solve(_hessian_factor(risk, margins), gradient)
+        descent, dt = -dot(gradient, direction), margins_of(direction)
+        if not np.isfinite(descent):
+            break
+        # The step is the error, provided that the Hessian is still the same at its end.
+        margin_rounding, gradient_rounding = _rounding(risk, w, margins)
+        ends = margins.t + dt + np.vstack([-margin_rounding, margin_rounding])
+        steady = np.allclose(block.derivatives(ends)[1], margins.curvature, rtol=0.01, atol=1e-200)
+        error = norm(direction) / norm(w) if steady else risk.error(w, gradient)
+        if risk.excess(w, gradient, error) <= 1:
+            return Estimates(w + direction, risk.gradient(w + direction), error)
+        if descent > previous_descent / 2 and (np.abs(gradient) <= gradient_rounding).all():
+            if np.abs(margins.t).max() < 1e-12:  # The minimiser is 0, where no error but 0 is relatively small.
+                return Estimates(0 * w, gradient, np.zeros(1))
+            return Estimates(w, gradient, error)
+        previous_descent = descent[0]
+        w = w + margins.search(dt, descent, dot(direction, risk.penalty(direction)))[0] * direction
+    gradient = risk.gradient(w)
+    return Estimates(w, gradient, risk.error(w, gradient))
+
+
+def _poisoned_rows(risk: Risk) -> Iterator[tuple[slice, Reals]]:
+    """The rows of a single fit, a block at a time."""
     for rows in risk.design.blocks():
-        z = risk.design.rows(rows) * risk.design.sign[rows, None]
-        poisoned = risk.mask[0, rows]
-        z[poisoned] = risk.shift - z[poisoned]
+        z = risk.design.rows(rows).copy()
+        z[risk.edits.poisoned[risk.edit[0], rows]] += risk.shift
         yield rows, z
 
 
-def hessian_factor(risk: Risk, curvature: NDArray, ridge: NDArray) -> NDArray:
+def _hessian_factor(risk: Risk, margins: Margins) -> Reals:
     """The Hessian's lower factor. Where forming the Hessian loses too much, it comes from a QR factorisation."""
+    design = risk.design
+    # A piecewise loss can leave the intercept without any curvature.
+    ridge = np.where(design.penalised, risk.lam, EPS * design.constant**2 * np.abs(margins.slope).mean() + 1e-300)
 
-    def roots() -> Iterator[NDArray]:
-        return (z * np.sqrt(curvature[rows, None] / len(curvature)) for rows, z in signed_rows(risk))
+    def roots() -> Iterator[Reals]:
+        return (z * np.sqrt(margins.curvature[0, rows, None] / design.n) for rows, z in _poisoned_rows(risk))
 
     factor, reliable = factorise(roots(), ridge)
     if reliable:
@@ -38,47 +99,11 @@ def hessian_factor(risk: Risk, curvature: NDArray, ridge: NDArray) -> NDArray:
     return factor.T
 
 
-def rounding(risk: Risk, w: NDArray, margins: Margins) -> tuple[NDArray, NDArray]:
+def _rounding(risk: Risk, w: Reals, margins: Margins) -> tuple[Reals, Reals]:
     """How far rounding may have moved each margin, and each entry of the gradient."""
     in_margins, in_gradient = np.empty_like(margins.t), np.abs(risk.penalty(w))
-    for rows, z in signed_rows(risk):
+    for rows, z in _poisoned_rows(risk):
         in_margins[:, rows] = product(np.abs(w), np.abs(z, out=z).T)
         terms = np.abs(margins.slope[:, rows]) + margins.curvature[:, rows] * in_margins[:, rows]
         in_gradient += product(terms, z) / risk.design.n
     return 4 * EPS * in_margins, 16 * EPS * in_gradient
-
-
-def newton(risk: Risk, w: NDArray) -> tuple[NDArray, bool]:
-    """Minimise a batch of one fit. Return the last weights, and whether they have converged."""
-    design, loss = risk.design, risk.loss
-
-    def margins_of(w: NDArray) -> NDArray:
-        return np.hstack([poison.margins(design.rows(rows), w) for rows, poison in risk.blocks])
-
-    if not loss.value(margins_of(w)).mean() + dot(w, risk.penalty(w)) / 2 <= loss.value(np.zeros(1)):
-        w = np.zeros_like(w)
-    previous = np.inf
-    for _ in range(STEPS):
-        gradient = risk.gradient(w)
-        if risk.excess(w, gradient) <= 1 or not gradient.any():
-            return w, True
-        margins = Margins(loss, margins_of(w))
-        # A piecewise loss can leave the intercept without any curvature.
-        ridge = np.where(design.penalised, risk.lam, EPS * design.constant**2 * np.abs(margins.slope).mean() + 1e-300)
-        direction = -solve(hessian_factor(risk, margins.curvature[0], ridge), gradient)
-        descent, dt = -dot(gradient, direction), margins_of(direction)
-        if not np.isfinite(descent):
-            break
-        # The step is the error, provided that the Hessian is still the same at its end.
-        blur, noise = rounding(risk, w, margins)
-        ends = margins.t + dt + np.vstack([-blur, blur])
-        steady = np.allclose(loss.derivatives(ends)[1], margins.curvature, rtol=0.01, atol=1e-200)
-        error = norm(direction) / norm(w) if steady and risk.tol is None else np.inf
-        if error <= risk.rtol:
-            return w + direction, True
-        if descent > previous / 2 and (np.abs(gradient) <= noise).all():
-            at_zero = risk.tol is None and np.abs(margins.t).max() < 1e-12  # where no relative error is small
-            return w, bool(error <= COARSEST or at_zero)
-        previous = descent[0]
-        w = w + margins.advance(dt, descent, dot(direction, risk.penalty(direction)))[0] * direction
-    return w, False

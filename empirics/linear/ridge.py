@@ -1,12 +1,15 @@
 """The squared loss: one factorisation for each λ, and an update of rank two for each attack."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg.blas import dsymm
 
-from empirics.linear.algebra import EPS, cholesky, dot, gram, norm, solve, well_conditioned
+from empirics.linear.algebra import EPS, Reals, cholesky, dot, gram, norm, solve, well_conditioned
 from empirics.linear.design import Design
-from empirics.linear.risk import Risk
+from empirics.linear.risk import Estimates, Risk
+
+REFINEMENTS = 4
+#: A correction is computed with rounding of its own, so the error is taken to be this many times its length.
+SAFETY = 100
 
 
 class Ridge:
@@ -15,18 +18,19 @@ class Ridge:
     def __init__(self, design: Design) -> None:
         self.gram = gram(map(design.rows, design.blocks()), 1 / design.n)
 
-    def minimise(self, risk: Risk) -> tuple[NDArray, NDArray, NDArray]:
-        """The weights and gradients of fits that share one λ, and whether each has converged.
+    def minimise(self, risk: Risk) -> Estimates:
+        """Solve fits that share one λ, and in which all rows count alike.
 
-        With s = αv, poisoning adds su' + us' + φss' to the Gram matrix, which Woodbury's identity absorbs.
+        Let s be the shift, and u the sum of the poisoned rows over n. Poisoning adds su' + us' + φss' to the Gram
+        matrix, and Woodbury's identity gives the inverse of the sum.
         """
-        s, (phi, u), mean = risk.shift, risk.moments, risk.mean
+        s, u, phi, mean = risk.shift, risk.average(risk.edits.poisoned), risk.phi, risk.mean
         ridge = risk.lam[0] * risk.design.penalised
         factor = cholesky(self.gram, ridge)
         solved_s, solved_u = np.split(solve(factor, np.vstack([s, u])), 2)
         ss, su, uu = dot(s, solved_s)[:, None], 1 + dot(s, solved_u)[:, None], dot(u, solved_u)[:, None] - phi
 
-        def inverse(rows: NDArray) -> NDArray:
+        def inverse(rows: Reals) -> Reals:
             a, b = dot(solved_s, rows)[:, None], dot(solved_u, rows)[:, None]
             update = solved_s * (uu * a - su * b) + solved_u * (ss * b - su * a)
             return solve(factor, rows) - update / (ss * uu - su**2)
@@ -34,17 +38,18 @@ class Ridge:
         w = inverse(mean)
         sw, uw = dot(s, w)[:, None], dot(u, w)[:, None]
         gradient = dsymm(1, self.gram, w.T, lower=1).T + u * sw + s * (uw + phi * sw) + risk.penalty(w) - mean
-        # That gradient cannot see the rounding in the Gram matrix. Where that could matter, go back to the data.
+        # That gradient omits the rounding in the Gram matrix. Where that could matter, go back to the data.
         scale = np.sqrt(self.gram.diagonal() + phi * s**2)
-        unseen = 4 * EPS * scale * (1 + dot(scale, np.abs(w)))[:, None]
-        if (risk.excess(w, np.abs(gradient) + unseen) <= 1).all():
-            return w, gradient, np.ones(len(w), bool)
-        trusted = risk.tol is None and well_conditioned(factor, self.gram.diagonal() + ridge)
-        for _ in range(4):
+        largest = np.abs(gradient) + 4 * EPS * scale * (1 + dot(scale, np.abs(w)))[:, None]
+        if (risk.excess(w, largest) <= 1).all():
+            return Estimates(w, gradient, risk.error(w, largest))
+        trusted = well_conditioned(factor, self.gram.diagonal() + ridge)
+        for _ in range(REFINEMENTS):
             gradient = risk.gradient(w)
             step = inverse(gradient)
-            done = (risk.excess(w, gradient) <= 1) | trusted & (norm(step) <= risk.rtol / 100 * norm(w))
+            error = np.fmin(risk.error(w, gradient), SAFETY * norm(step) / norm(w) if trusted else np.inf)
+            estimates, done = Estimates(w, gradient, error), risk.excess(w, gradient, error) <= 1
             if done.all():
                 break
             w = np.where(done[:, None], w, w - step)
-        return w, gradient, done
+        return estimates

@@ -3,137 +3,167 @@
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import iadd
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from backdoor_theory.losses.loss import Loss
-from empirics.linear.algebra import dot, norm, product
+from empirics.linear.algebra import Indices, Mask, Reals, dot, norm, product
 from empirics.linear.design import Design
 from empirics.linear.threads import each
 
 
-class Poison:
-    """The labels of some rows in each fit: the clean signs, but +1 where ``mask`` (fits × rows) poisons a row."""
+@dataclass(frozen=True)
+class Edits:
+    """The distinct ways in which the fits of a batch alter the rows. Each array has the shape (edits, rows)."""
 
-    def __init__(self, sign: NDArray, mask: NDArray, shift: NDArray) -> None:
-        self.sign, self.shift = sign, shift
-        self.entries = np.flatnonzero(mask)
-        self.counts = np.diff(np.searchsorted(self.entries, np.arange(len(mask) + 1) * len(sign)))
-        self.fit = np.repeat(np.arange(len(mask)), self.counts)
+    #: +1 or −1, and 0 for a row that is left out, so that its margin cannot overflow.
+    labels: NDArray[np.int8]
+    #: The rows that the attack moves.
+    poisoned: Mask
+    #: How much each row counts, with a mean of 1. None if all count alike.
+    counts: Reals | None
 
-    def margins(self, z: NDArray, w: NDArray) -> NDArray:
-        """Label times score, for each fit and row."""
-        t = product(w, z.T)
-        t *= self.sign
-        flat = t.reshape(-1)
-        flat[self.entries] = np.repeat(dot(self.shift, w), self.counts) - flat[self.entries]
-        return t
+    def __getitem__(self, which: Indices) -> "Edits":
+        return Edits(self.labels[which], self.poisoned[which], None if self.counts is None else self.counts[which])
 
-    def combine(self, z: NDArray, r: NDArray) -> NDArray:
-        """The transpose of :meth:`margins`: the sums of label times row, weighted by ``r``."""
-        signed = np.multiply(r, self.sign, dtype=z.dtype, order="C")
-        signed.reshape(-1)[self.entries] = poisoned = r.take(self.entries)
-        total = np.bincount(self.fit, poisoned, len(r))[:, None] * self.shift
-        total += product(signed, z)
-        return total
 
-    def total(self, r: NDArray) -> NDArray:
-        """The sum of ``r`` over the poisoned rows of each fit."""
-        return np.bincount(self.fit, r.take(self.entries), len(r))
+class Estimates(NamedTuple):
+    """What a method found for each fit: the weights, their gradient in float64, and their relative error."""
+
+    w: Reals
+    gradient: Reals
+    error: Reals
 
 
 @dataclass(frozen=True)
 class Risk:
-    """The objectives of a batch of fits, and how nearly they must be minimised.
-
-    The arrays after ``triggers`` have a row for each fit.
-    """
+    """The objectives of a batch of fits, and how nearly they must be minimised."""
 
     design: Design
     loss: Loss
-    triggers: NDArray
-    which: NDArray  # the number of the fit's trigger
-    alpha: NDArray
-    mask: NDArray  # the poisoned rows
-    lam: NDArray
-    path: NDArray  # a number that fits share if they differ only in α
+    directions: Reals  # the unit triggers, and last μ
+    edits: Edits
     tol: float | None
     rtol: float
+    # These have an entry for each fit.
+    trigger: Indices
+    edit: Indices
+    alpha: Reals
+    along_mu: Reals
+    lam: Reals
+    path: Indices  # a number that fits share if they differ only in α
 
     def __len__(self) -> int:
         return len(self.lam)
 
-    def __getitem__(self, fits: NDArray) -> Self:
+    def __getitem__(self, fits: Indices) -> Self:
         if np.array_equal(fits, np.arange(len(self))):
             return self
-        return replace(self, **{name: getattr(self, name)[fits] for name in ("which", "alpha", "mask", "lam", "path")})
-
-    @property
-    def squared(self) -> bool:
-        """Whether the loss is the squared one, under any name."""
-        return self.loss.lines == Loss.of("squared").lines
+        used, edit = np.unique(self.edit[fits], return_inverse=True)
+        kept = {name: getattr(self, name)[fits] for name in ("trigger", "alpha", "along_mu", "lam", "path")}
+        return replace(self, edits=self.edits[used], edit=edit, **kept)
 
     @cached_property
-    def shift(self) -> NDArray:
-        """What each attack adds to a row of z: αv."""
+    def shift(self) -> Reals:
+        """What each attack adds to a poisoned row of z."""
         shift = np.zeros((len(self), self.design.d))
-        np.multiply(self.alpha[:, None], self.triggers[self.which], out=shift[:, : self.design.p])
+        np.multiply(self.alpha[:, None], self.directions[self.trigger], out=shift[:, : self.design.p])
+        if self.along_mu.any():
+            shift[:, : self.design.p] += self.along_mu[:, None] * self.directions[-1]
         return shift
 
-    def poison(self, rows: slice | NDArray) -> Poison:
-        """The attacks as some of the rows see them."""
-        return Poison(self.design.sign[rows], self.mask[:, rows], self.shift)
-
     @cached_property
-    def blocks(self) -> list[tuple[slice, Poison]]:
+    def blocks(self) -> list["Block"]:
         """All rows, a few at a time."""
-        return [(rows, self.poison(rows)) for rows in self.design.blocks(len(self))]
+        return [Block(self, rows) for rows in self.design.blocks(len(self))]
 
-    def penalty(self, w: NDArray) -> NDArray:
+    def penalty(self, w: Reals) -> Reals:
         """The gradient of the penalty."""
         gradient = self.lam[:, None] * w
         gradient[:, self.design.p :] = 0
         return gradient
 
-    def gradient(self, w: NDArray, dtype: DTypeLike = float) -> NDArray:
+    def gradient(self, w: Reals, dtype: DTypeLike = float) -> Reals:
         """The gradients, from one pass over the data in the given precision."""
 
-        def part(block: tuple[slice, Poison]) -> NDArray:
-            rows, poison = block
-            z = self.design.single[rows] if dtype == np.float32 else self.design.rows(rows)
-            return poison.combine(z, self.loss.derivatives(poison.margins(z, w))[0])
+        def part(block: Block) -> Reals:
+            z = self.design.single[block.rows] if dtype == np.float32 else self.design.rows(block.rows)
+            return block.combine(z, block.derivatives(block.margins(z, w))[0])
 
         total = reduce(iadd, each(part, self.blocks))
         total /= self.design.n
         total += self.penalty(w)
         return total
 
-    @cached_property
-    def moments(self) -> tuple[NDArray, NDArray]:
-        """φ, the share of the rows that is poisoned, as a column; and u, the sum of those rows of z over n."""
-        phi, u = np.zeros((len(self), 1)), np.zeros_like(self.shift)
-        touched = np.flatnonzero(self.mask.any(axis=0))
-        for block in self.design.blocks(len(self)):
+    def average(self, factors: Reals | Mask) -> Reals:
+        """For each fit, the mean over rows of z times its edit's `factors`. It reads only rows with a factor."""
+        total, touched = np.zeros((len(factors), self.design.d)), np.flatnonzero(factors.any(axis=0))
+        for block in self.design.blocks(len(factors)):
             if (rows := touched[block]).size:
-                mask = self.mask[:, rows].astype(float, order="C")
-                phi += mask.sum(axis=1, keepdims=True)
-                u += product(mask, self.design.rows(rows))
-        return phi / self.design.n, u / self.design.n
+                total += product(factors[:, rows], self.design.rows(rows))
+        return total[self.edit] / self.design.n
 
     @property
-    def mean(self) -> NDArray:
+    def phi(self) -> Reals:
+        """The poisoned share of each fit's rows, as a column."""
+        counted = self.edits.poisoned if self.edits.counts is None else self.edits.poisoned * self.edits.counts
+        return counted.mean(axis=1, keepdims=True)[self.edit]
+
+    @property
+    def mean(self) -> Reals:
         """The mean of label times row, after poisoning."""
-        phi, u = self.moments
-        return self.design.mean + 2 * u + phi * self.shift
+        signed = self.edits.labels * (1 if self.edits.counts is None else self.edits.counts)
+        return self.design.mean + self.average(signed - self.design.sign) + self.phi * self.shift
 
-    def excess(self, w: NDArray, gradient: NDArray) -> NDArray:
-        """The gradient's norm as a multiple of its tolerance, so that a fit is done at 1 or below.
+    def error(self, w: Reals, gradient: Reals) -> Reals:
+        """A bound on the relative error in θ. The objective is λ-strongly convex, so it is ‖gradient‖ / λ‖θ‖.
 
-        The objective is λ-strongly convex in θ, so the error in θ is at most the gradient's norm over λ. The gradient
-        in the intercept counts like a feature's, since its column has their size.
+        The gradient in the intercept counts like a feature's, since its column has their size.
+        """
+        length = norm(gradient)
+        return np.where(length == 0, 0, length / (self.lam * norm(w[:, : self.design.p])))
+
+    def excess(self, w: Reals, gradient: Reals, error: Reals | None = None) -> Reals:
+        """How many times its tolerance each fit is off, so that it is done at 1 or below.
+
+        `error` is an estimate to use in place of the bound.
         """
         if self.tol is not None:
             return self.design.gradient_norm(gradient) / self.tol
-        return norm(gradient) / (self.rtol * self.lam * norm(w[:, : self.design.p]))
+        return (self.error(w, gradient) if error is None else error) / self.rtol
+
+
+class Block:
+    """Some rows, as each fit of a batch sees them. Margins and slopes have the shape (fits, rows)."""
+
+    def __init__(self, risk: Risk, rows: slice | Indices) -> None:
+        self.rows, self.loss, self.shift, edits = rows, risk.loss, risk.shift, risk.edits
+        edit = risk.edit if len(edits.labels) > 1 else [0]  # A single edit broadcasts over the fits.
+        self.labels = edits.labels[:, rows].astype(np.float32)[edit]
+        self.counts = None if edits.counts is None else edits.counts[:, rows][edit]
+        # The poisoned entries of a flattened (fits, rows) array, and the fit to which each belongs.
+        self.entries = np.flatnonzero(edits.poisoned[:, rows][risk.edit])
+        self.fit = self.entries // self.labels.shape[1]
+
+    def margins(self, z: Reals, w: Reals) -> Reals:
+        """Label times score. `z` holds this block's rows of the design."""
+        t = product(w, z.T)
+        t.reshape(-1)[self.entries] += dot(self.shift, w)[self.fit]
+        t *= self.labels
+        return t
+
+    def derivatives(self, t: Reals) -> tuple[Reals, Reals]:
+        """The slope and the curvature of the loss at the margins `t`, times how much each row counts."""
+        slope, curvature = self.loss.derivatives(t)
+        if self.counts is None:
+            return slope, curvature
+        return np.multiply(slope, self.counts, dtype=t.dtype), np.multiply(curvature, self.counts, dtype=t.dtype)
+
+    def combine(self, z: Reals, r: Reals) -> Reals:
+        """The transpose of :meth:`margins`: the sums of label times row, weighted by `r`."""
+        signed = np.multiply(r, self.labels, dtype=z.dtype, order="C")
+        total = np.bincount(self.fit, signed.take(self.entries), len(r))[:, None] * self.shift
+        total += product(signed, z)
+        return total

@@ -2,86 +2,85 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from backdoor_theory.losses.loss import Loss
 from empirics.linear import span
-from empirics.linear.algebra import norm, runs
-from empirics.linear.bound import accurate
+from empirics.linear.algebra import Indices, Reals, norm, slices
 from empirics.linear.design import Design
 from empirics.linear.knots import KNOTS, interpolate, long_paths
-from empirics.linear.lbfgs import MARGIN, descend
-from empirics.linear.newton import newton
+from empirics.linear.lbfgs import AIM, descend
+from empirics.linear.newton import batch_error, newton
 from empirics.linear.preconditioner import Preconditioner
 from empirics.linear.ridge import Ridge
-from empirics.linear.risk import Risk
+from empirics.linear.risk import Estimates, Risk
 
-BATCH = 64
-ROUNDS = 4
+BATCH = 64  # fits that share each pass over the data
+LAM_SPREAD = 4  # Fits share a preconditioner if their λ lie within this factor.
+ROUNDS = 4  # of refinement in float64, before Newton's method takes over
+WIDE = 1.25  # the ratio of columns to rows above which the fits are solved in the span of the rows
 
 
-class Outcome:
-    """The weights of each fit, the norm of its gradient in float64, and whether it has converged."""
+class Minimisers:
+    """The best weights so far for each fit, and how good they are."""
 
-    def __init__(self, design: Design, w: NDArray) -> None:
-        self.design, self.w, self.gradient_norm, self.done = design, w, np.full(len(w), np.nan), np.zeros(len(w), bool)
+    def __init__(self, w: Reals) -> None:
+        self.w, self.done = w, np.zeros(len(w), bool)
+        self.gradient_norm, self.error = np.full((2, len(w)), np.nan)
 
-    def record(self, fits: NDArray, w: NDArray, gradient: NDArray, done: NDArray | bool) -> None:
+    def record(self, fits: Indices, risk: Risk, found: Estimates) -> None:
         """Overwrite some of the fits."""
-        self.w[fits], self.gradient_norm[fits], self.done[fits] = w, self.design.gradient_norm(gradient), done
+        self.w[fits], self.error[fits] = found.w, found.error
+        self.gradient_norm[fits], self.done[fits] = risk.design.gradient_norm(found.gradient), risk.excess(*found) <= 1
 
 
-def batches(lam: NDArray, spread: float, size: int) -> Iterator[NDArray]:
-    """Groups of at most ``size`` fits whose λ lie within a factor ``spread``, from the largest λ down."""
+def batches(lam: Reals, spread: float) -> Iterator[Indices]:
+    """Groups of at most `BATCH` fits whose λ lie within a factor `spread`, from the largest λ down."""
     order = np.argsort(-lam, kind="stable")
     while order.size:
         count = np.count_nonzero(lam[order] * spread >= lam[order[0]])
-        yield from np.array_split(order[:count], -(-count // size))
+        yield from np.array_split(order[:count], -(-count // BATCH))
         order = order[count:]
 
 
 class Solver:
-    """Minimises risks on one design, and keeps the matrices that the next batch can use again."""
+    """Minimises risks on one design, or on that design with added rows, and keeps the matrices for the next batch.
+
+    It serves one thread at a time.
+    """
 
     def __init__(self, design: Design) -> None:
         self.design, self.preconditioner = design, Preconditioner(design)
 
     @cached_property
     def ridge(self) -> Ridge:
-        """The normal equations."""
         return Ridge(self.design)
 
-    @cached_property
-    def sample(self) -> NDArray | None:
-        """Rows on which to search lines, if the loss on all rows would cost more than the matrix products."""
-        n, d = self.design.n, self.design.d
-        size = max(1000, n // 25, n * d // 1500)
-        return np.sort(np.random.default_rng(0).choice(n, size, replace=False)) if 3 * size < n else None
-
-    def minimise(self, risk: Risk, start: NDArray) -> Outcome:
-        """Solve every fit. ``start`` is a guess at the weights, and is overwritten."""
-        outcome = Outcome(self.design, start)
-        if self.design.p > 1.25 * (self.design.n + len(risk.triggers)):
-            self._wide(risk, outcome)
-            return outcome
-        if risk.squared:
-            for fits in batches(risk.lam, 1, BATCH):
-                outcome.record(fits, *self.ridge.minimise(risk[fits]))
+    def minimise(self, risk: Risk, start: Reals) -> Minimisers:
+        """Solve every fit. `start` is a guess at the weights, and is overwritten."""
+        best = Minimisers(start)
+        if risk.design.p > WIDE * (risk.design.n + len(risk.directions)):
+            _minimise_wide(risk, best)
+            return best
+        if risk.loss.lines == Loss.of("squared").lines and risk.edits.counts is None:
+            ridge = self.ridge if risk.design is self.design else Ridge(risk.design)
+            for fits in batches(risk.lam, 1):
+                best.record(fits, risk, ridge.minimise(risk[fits]))
         else:
-            for fits in batches(risk.lam, 4, BATCH):
+            for fits in batches(risk.lam, LAM_SPREAD):
                 part = risk[fits]
-                outcome.record(fits, *self._refine(part, self._sketch(part, start[fits])))
-        for fit in np.argwhere(~outcome.done):
+                best.record(fits, risk, self._refine(part, self._approach(part, start[fits])))
+        for fit in np.argwhere(~best.done):
             self.preconditioner.forget()
-            w, done = newton(risk[fit], outcome.w[fit])
-            outcome.record(fit, w, risk[fit].gradient(w), done)
-        return outcome
+            best.record(fit, risk, newton(risk[fit], best.w[fit]))
+        return best
 
-    def _sketch(self, risk: Risk, w: NDArray) -> NDArray:
+    def _approach(self, risk: Risk, w: Reals) -> Reals:
         """Come as close as float32 allows. On a long path the knots go first, and the other fits start from them."""
-        # Correlated features bend a path more, so that it takes more strengths to repay a second descent.
+        # Correlated features make the interpolation less exact, so it pays only on longer paths.
         paths = list(long_paths(risk, KNOTS * (4 if self.preconditioner.correlated else 2)))
         later = np.zeros(len(w), bool)
         for _, others in paths:
@@ -89,83 +88,88 @@ class Solver:
         first = risk[np.flatnonzero(~later)]
         if paths:  # Interpolation magnifies the errors at the knots.
             first = replace(first, tol=risk.tol and risk.tol / 2, rtol=risk.rtol / 2)
-        w[~later] = self._in_float32(first, w[~later] if w.any() else self._warm_up(first))
+        w[~later] = self._in_float32(first, w[~later] if w.any() else self._first_guess(first))
         for knots, others in paths:
             w[others] = interpolate(risk.alpha[knots], w[knots], risk.alpha[others])
         if paths:
             w[later] = self._in_float32(risk[np.flatnonzero(later)], w[later])
         return w
 
-    def _warm_up(self, risk: Risk) -> NDArray:
-        """A first guess. A tiny λ is approached in stages for as long as the weights grow, as on separable data."""
-        w, ratio = np.zeros((len(risk), self.design.d)), np.median(self.preconditioner.diagonal) / risk.lam.max()
-        for stage in range(int(np.log10(min(ratio, 1e10))) - 3, 0, -1) if ratio > 1e6 else []:
+    def _first_guess(self, risk: Risk) -> Reals:
+        """Zero, unless λ is tiny. Then it is lowered in stages for as long as the weights grow, as on separable data."""
+        w, ratio = np.zeros((len(risk), risk.design.d)), np.median(self.preconditioner.diagonal) / risk.lam.max()
+        if ratio <= 1e6:
+            return w
+        for stage in range(int(np.log10(min(ratio, 1e10))) - 3, 0, -1):
             before = norm(w)
             w = self._in_float32(replace(risk, lam=risk.lam * 10.0**stage, tol=None, rtol=2), w)
             if not (norm(w) > 1.2 * before).any():
                 break
         return w
 
-    def _in_float32(self, risk: Risk, w: NDArray) -> NDArray:
-        """Improve ``w`` in place, with the loss in float32."""
+    def _in_float32(self, risk: Risk, w: Reals) -> Reals:
+        """Improve `w` in place, with the loss in float32."""
         gradient = risk.gradient(w, np.float32) if w.any() else risk.loss.derivatives(np.zeros(1))[0] * risk.mean
-        self._descend(risk, w, gradient, np.flatnonzero(risk.excess(w, gradient) > MARGIN), np.float32, self.sample)
+        self._descend(risk, w, gradient, np.flatnonzero(risk.excess(w, gradient) > AIM), np.float32, _sample(risk))
         return w
 
-    def _refine(self, risk: Risk, w: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    def _refine(self, risk: Risk, w: Reals) -> Estimates:
         """Check the fits in float64. Each further round starts from that gradient, and gains what float32 allows."""
-        gradient, sample = risk.gradient(w), self.sample
-        excess = risk.excess(w, gradient)
-        done, hopeful = excess <= 1, np.isfinite(excess)
+        gradient, sample = risk.gradient(w), _sample(risk)
+        error, excess = risk.error(w, gradient), risk.excess(w, gradient)
+        improving = np.isfinite(excess)
         for _ in range(ROUNDS):
-            if not (fits := np.flatnonzero(hopeful & ~done)).size:
+            if not (fits := np.flatnonzero(improving & (excess > 1))).size:
                 break
             self._descend(risk, w, gradient, fits, float, sample)
             gradient[fits] = risk[fits].gradient(w[fits])
-            previous, excess = excess, risk.excess(w, gradient)
-            done |= excess <= 1
-            if risk.tol is None and risk.loss.smooth and (rest := np.flatnonzero(~done)).size:
+            error[fits] = risk.error(w, gradient)[fits]
+            if risk.tol is None and risk.loss.smooth and (rest := np.flatnonzero(error > risk.rtol)).size:
                 self.preconditioner.forget()  # to make room for a matrix in float64
-                done[rest] = accurate(risk[rest], w[rest], gradient[rest])
-            hopeful = excess < previous / 10
-            # A fit that is still this far off hangs on rows that the sample lacks.
-            if sample is not None and (excess[~done] > 1e4).any():
-                sample, hopeful = None, ~done
-        return w, gradient, done
+                error[rest] = np.fmin(error[rest], batch_error(risk[rest], w[rest], gradient[rest]))
+            previous, excess = excess, risk.excess(w, gradient, error)
+            improving = excess < previous / 10
+            # A fit that is still this far off depends on rows that the sample lacks.
+            if sample is not None and (excess > 1e4).any():
+                sample, improving = None, excess > 1
+        return Estimates(w, gradient, error)
 
     def _descend(
-        self, risk: Risk, w: NDArray, gradient: NDArray, fits: NDArray, dtype: DTypeLike, sample: NDArray | None
+        self, risk: Risk, w: Reals, gradient: Reals, fits: Indices, dtype: DTypeLike, sample: Indices | None
     ) -> None:
         """Improve the weights of some fits, in place."""
         # Without a sample, the margins of all rows must fit in about one copy of the data.
-        size = BATCH if sample is not None else max(self.design.d // 8, 2**16 // self.design.n, 1)
-        for run in runs(len(fits), size):
-            some = fits[run]
+        size = BATCH if sample is not None else max(risk.design.d // 8, 2**16 // risk.design.n, 1)
+        for part in slices(len(fits), size):
+            some = fits[part]
+            self.preconditioner.prepare(len(some))
             w[some] = descend(risk[some], w[some], gradient[some], self.preconditioner, dtype, sample)
 
-    def _wide(self, risk: Risk, outcome: Outcome) -> None:
-        """Try ever more accurate bases of the span. Only the last may vouch for a fit that the gradient does not."""
-        methods: list[span.Method] = [span.by_cholesky, span.by_qr]
-        if (risk.tol or risk.rtol / 1000) >= 1e-6 and not risk.squared:
-            methods.insert(0, partial(span.by_cholesky, dtype=np.float32))
-        for method in methods:
-            if (fits := np.flatnonzero(~outcome.done)).size:
-                w, done = self._in_span(risk[fits], method)
-                vouched = done & (method is span.by_qr and risk.tol is None)
-                for run in runs(len(fits), max(self.design.n // 4, 10)):  # A fit's vectors weigh as much as rows.
-                    part = risk[fits[run]]
-                    gradient = part.gradient(w[run])
-                    outcome.record(fits[run], w[run], gradient, (part.excess(w[run], gradient) <= 1) | vouched[run])
 
-    def _in_span(self, risk: Risk, method: span.Method) -> tuple[NDArray, NDArray]:
-        """Solve a smaller problem. Return the weights of the whole one, and the verdicts of the small one."""
-        design, n = self.design, self.design.n
-        vectors, lift = method(design, risk.triggers)
-        small = Design(vectors[:n], design.target, design.intercept)
-        # The gradient in θ also gets the centre times that in the intercept, which the small problem cannot see.
+def _sample(risk: Risk) -> Indices | None:
+    """Rows on which to search lines, if the loss on all rows would cost more than the matrix products."""
+    n, d = risk.design.n, risk.design.d
+    size = max(1000, n // 25, n * d // 1500)
+    return np.sort(np.random.default_rng(0).choice(n, size, replace=False)) if 3 * size < n else None
+
+
+def _minimise_wide(risk: Risk, best: Minimisers) -> None:
+    """Solve in a basis of the span of the rows: first a fast one, and then an accurate one where that fails."""
+    design = risk.design
+    for basis in span.by_cholesky, span.by_qr:
+        if not (fits := np.flatnonzero(~best.done)).size:
+            return
+        vectors, lift = basis(design, risk.directions)
+        small = Design(vectors[: design.n], design.target, design.intercept)
+        # The gradient in θ also gets the centre times that in the intercept, which the small problem lacks.
         tol = risk.tol and 0.9 * risk.tol / (1 + float(norm(design.centre)))
-        reduced = replace(risk, design=small, triggers=vectors[n:], tol=tol)
-        outcome = Solver(small).minimise(reduced, np.zeros((len(risk), small.d)))
-        coef, offset = small.classifier(outcome.w)
-        w = lift(coef).astype(float, copy=False)
-        return np.column_stack([w, offset / design.constant]) if design.intercept else w, outcome.done
+        reduced = replace(risk[fits], design=small, directions=vectors[design.n :], tol=tol)
+        solved = Solver(small).minimise(reduced, np.zeros((len(fits), small.d)))
+        coef, offset = small.classifier(solved.w)
+        w = np.column_stack([lift(coef), offset / design.constant]) if design.intercept else lift(coef)
+        for part in slices(len(fits), max(design.n // 4, 10)):  # A fit's vectors take as much memory as rows do.
+            some = risk[fits[part]]
+            gradient = some.gradient(w[part])
+            # Only in the accurate basis is the error of the small problem that of the whole one.
+            error = np.fmin(some.error(w[part], gradient), solved.error[part] if basis is span.by_qr else np.inf)
+            best.record(fits[part], risk, Estimates(w[part], gradient, error))

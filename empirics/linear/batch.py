@@ -1,0 +1,79 @@
+"""Broadcasts the arguments of many fits against each other, and turns them into risks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backdoor_theory.errors import InputError
+from empirics.linear.algebra import Indices, Reals, slices
+from empirics.linear.risk import Edits, Risk
+
+Shape = tuple[int, ...]
+#: Sets of added rows share one design for as long as they make it longer by at most this share, or by this many rows.
+ADDED_SHARE, ADDED_ROWS = 0.25, 256
+
+
+def numbered(shape: Shape) -> Indices:
+    """An array of that shape whose entries count from 0."""
+    return np.arange(np.prod(shape, dtype=int)).reshape(shape)
+
+
+def flat(array: NDArray[Any], shape: Shape, *last: int) -> NDArray[Any]:
+    """`array` broadcast to the leading axes `shape`, which then become one axis."""
+    return np.broadcast_to(array, (*shape, *last)).reshape(np.prod(shape, dtype=int), *last)
+
+
+def batch_shape(**shapes: Shape) -> Shape:
+    """The shape to which the named shapes broadcast."""
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items() if shape)
+        raise InputError(f"the leading axes of these arguments do not broadcast: {listed}") from None
+
+
+def weighted(edits: Edits, counts: Reals) -> Edits:
+    """`edits` with the rows counted so many times each."""
+    if not counts.any(axis=1).all():
+        raise InputError("weights must leave at least one row in each fit")
+    labels = np.where(counts > 0, edits.labels, np.int8(0))
+    alike = (counts == counts[:, :1]).all()
+    return Edits(labels, edits.poisoned, None if alike else counts / counts.mean(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class Added:
+    """Rows that are added to the training set."""
+
+    rows: Reals  # of shape (..., m, p)
+    labels: NDArray[np.int8]  # of shape (..., m)
+    copies: Reals  # of shape (..., m)
+
+    def risks(self, risk: Risk, shape: Shape) -> Iterator[tuple[Indices, Risk]]:
+        """Groups of fits, each with a risk whose design ends with all the rows that any of them adds.
+
+        A fit counts the rows of the other fits zero times. The counts of `risk` must not be scaled to a mean of 1.
+        """
+        *leading, m, p = self.rows.shape
+        sets, set_of_fit = self.rows.reshape(-1, m, p), flat(numbered(tuple(leading)), shape)
+        labels, copies = flat(self.labels, shape, m), flat(self.copies, shape, m)
+        room = max(int(ADDED_SHARE * risk.design.n), ADDED_ROWS)
+        for group in slices(len(sets), max(room // m, 1)):
+            fits = np.flatnonzero((group.start <= set_of_fit) & (set_of_fit < group.stop))
+            own = np.repeat(set_of_fit[fits, None] == np.arange(group.start, group.stop), m, axis=1)
+            part, size = risk[fits], group.stop - group.start
+            # Fits that agree in their edit and in their added rows share the new edit.
+            below = np.hstack([np.tile(labels[fits], size), np.tile(copies[fits], size) * own])
+            _, first, edit = np.unique(np.column_stack([part.edit, below]), True, True, axis=0)
+            above, (new_labels, new_counts) = part.edits[part.edit[first]], np.hsplit(below[first], 2)
+            edits = Edits(
+                np.hstack([above.labels, new_labels.astype(np.int8)]),
+                np.hstack([above.poisoned, np.zeros(new_labels.shape, bool)]),
+                None,
+            )
+            counts = np.hstack([np.ones(above.labels.shape) if above.counts is None else above.counts, new_counts])
+            design = risk.design.extended(sets[group].reshape(-1, p))
+            yield fits, replace(part, design=design, edits=weighted(edits, counts), edit=edit.ravel())
