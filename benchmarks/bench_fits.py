@@ -66,7 +66,7 @@ class Path:
 
     def ours(self, loss, tol=None):
         attack = {"trigger": self.trigger, "poisoned": self.rows, "alpha": self.alphas}
-        return fit_path(self.x, self.y, **attack, loss=loss, lam=self.lam, tol=tol).coef
+        return fit_path(self.x, self.y, **attack, loss=loss, lam=self.lam, tol=tol, intercept=False).coef
 
     def theirs(self, model, dtype, strengths, solutions):
         """The time of the whole path and the worst gradient norm, from fits at the first strength and some others."""

@@ -67,7 +67,9 @@ def train_gaussian(seed: int, stream: int, repeats: int, alpha: list[float], **s
     def fit() -> NDArray:
         x, y = mixture.sample(case.n, rng)
         rows = choose_poisoned(y, case.phi, rng)
-        return empirics.fit_path(x, y, trigger=trigger, poisoned=rows, alpha=alpha, loss=case.loss, lam=case.lam).coef
+        return empirics.fit_path(
+            x, y, trigger=trigger, poisoned=rows, alpha=alpha, loss=case.loss, lam=case.lam, intercept=False
+        ).coef
 
     coef = np.array([fit() for _ in range(repeats)])
     h_mu, sigma2 = coef @ mixture.mean, mixture.margin_variance(coef)

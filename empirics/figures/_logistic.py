@@ -117,7 +117,7 @@ def _attack(
     **fit: Any,
 ) -> tuple[NDArray, Run]:
     trigger, rows = flat_trigger(shape, trigger_seed), choose_poisoned(split.y, phi, rng)
-    coef = empirics.fit_path(split.x, split.y, trigger=trigger, poisoned=rows, loss="logistic", **fit).coef
+    coef = empirics.fit_path(split.x, split.y, trigger=trigger, poisoned=rows, intercept=False, **fit).coef
     held_out = (lambda x: x @ coef.T), split.x_test, split.y_test
     return coef, {
         "clean_accuracy": clean_accuracy(*held_out),

@@ -11,7 +11,7 @@ from empirics.linear.line import Margins
 from empirics.linear.risk import Block, Estimates, Risk
 
 STEPS = 300
-#: A step measures the error only if the curvatures hold along it: no margin of a smooth loss may move by more than this.
+#: A step measures the error only if the curvatures stay the same along it, so no margin may move by more than this.
 STEADY_MARGIN = 1e-3
 #: The error of a batch is taken to be this many times the length of its step.
 SAFETY = 10
@@ -23,7 +23,7 @@ def batch_error(risk: Risk, w: Reals, gradient: Reals) -> Reals:
     That matrix gives each row the least curvature that it has in any fit, and none if any fit poisons it. The result is
     much sharper than `Risk.error` where λ is far below the curvature of the loss.
     """
-    design, clean = risk.design, ~risk.edits.poisoned.any(axis=0)
+    design, clean = risk.design, risk.edits.poisoned.sum(axis=0) == 0
 
     def root(block: Block) -> Reals:
         z = design.rows(block.rows)

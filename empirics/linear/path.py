@@ -197,7 +197,7 @@ class Trainer:
                 _require_convergence(part, best)
                 w[fits], gradient_norm[fits], error[fits] = best.w, best.gradient_norm, best.error
         coef, intercept = design.classifier(w)
-        scalars = (np.reshape(values, shape)[()] for values in (intercept, gradient_norm, error))
+        scalars = (np.asarray(values, float).reshape(shape)[()] for values in (intercept, gradient_norm, error))
         return Fits(np.asarray(coef, float).reshape(*shape, design.p), *scalars)
 
     @contextmanager

@@ -96,7 +96,7 @@ class Solver:
         return w
 
     def _first_guess(self, risk: Risk) -> Reals:
-        """Zero, unless λ is tiny. Then it is lowered in stages for as long as the weights grow, as on separable data."""
+        """Zero, unless λ is tiny. Then it is lowered in stages while the weights grow, as on separable data."""
         w, ratio = np.zeros((len(risk), risk.design.d)), np.median(self.preconditioner.diagonal) / risk.lam.max()
         if ratio <= 1e6:
             return w

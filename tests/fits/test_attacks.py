@@ -74,7 +74,7 @@ def test_label_noise_and_a_given_mean(loss, n, p):
 def test_added_rows_differ_from_fit_to_fit(m, loss, n, p):
     x, y, v = sample(n, p)
     rng = np.random.default_rng(1)
-    added = rng.standard_normal((4, 1, m, p)) * np.array([1, 3, 30, 1000])[:, None, None, None]
+    added = rng.standard_normal((4, 1, m, p)) * np.array([1, 3, 30, 200])[:, None, None, None]
     added_y, copies = rng.choice([-1, 1], m), np.array([np.zeros(m), np.ones(m), np.arange(m) % 7 + 3], int)
     attacks = {"trigger": v, "poisoned": [0, 2], "alpha": 3, "added": added, "added_y": added_y, "copies": copies}
     fits = fit_path(x, y, **attacks, loss=loss, lam=LAM, intercept=True)

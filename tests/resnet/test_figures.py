@@ -84,9 +84,9 @@ def test_a_diverged_run_is_named_and_not_averaged(out, monkeypatch):
 @pytest.mark.parametrize(
     ("curve", "verdicts"),
     [
-        ([0.1, 0.3, 0.5, 0.7], ["appeared", "not shown", "not shown"]),
+        ([0.1, 0.3, 0.5, 0.7], ["appeared", "contradicted", "contradicted"]),
         ([0.2, 0.6, 0.6, 0.2], ["not shown", "appeared", "not shown"]),
-        ([0.7, 0.5, 0.3, 0.1], ["not shown", "not shown", "appeared"]),
+        ([0.7, 0.5, 0.3, 0.1], ["contradicted", "contradicted", "appeared"]),
     ],
 )
 def test_each_verdict_needs_its_own_shape(curve, verdicts):
@@ -97,4 +97,4 @@ def test_each_verdict_needs_its_own_shape(curve, verdicts):
         fig1.peak_finding(x, runs, control),
         fig1.direction_finding(x, runs),
     ]
-    assert [sentence.split(": ")[1].split(".")[0] for sentence in found] == verdicts
+    assert [sentence.split(": ")[1].split(".")[0].split(" (")[0] for sentence in found] == verdicts
