@@ -15,6 +15,7 @@ COMMANDS = {
     "verify": ("verification.cli", "Check every claim of the paper."),
     "reproduce": ("empirics.cli", "Train models and draw the paper's figures."),
     "audit": ("empirics.exposure.cli", "Find how little poison backdoors your own classifier."),
+    "scan": ("empirics.scanning.cli", "Look for a backdoor that is already in your data."),
 }
 
 

@@ -7,3 +7,5 @@ from .reproduction import reproduce as reproduce
 from .resnet.network import resnet18 as resnet18
 from .resnet.training import TrainedNetwork as TrainedNetwork
 from .resnet.training import train_resnet as train_resnet
+from .scanning.report import Scan as Scan
+from .scanning.scanner import scan as scan

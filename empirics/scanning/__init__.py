@@ -1,0 +1,1 @@
+"""Looks for a backdoor that is already in the training data."""

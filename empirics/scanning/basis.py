@@ -1,0 +1,119 @@
+"""Ridge regression on standardised features, in which no row takes part in its own prediction."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Matrix: TypeAlias = NDArray[np.floating] | sparse.csr_array
+Singles = NDArray[np.float32]
+
+EXACT_SIDE = 4096  # A dense matrix is decomposed in full if its smaller side is no longer than this.
+LEADING = 64  # Other matrices get this many eigenvectors, and their other eigenvalues are taken to be equal.
+DENSE_FEATURES, DENSE_VALUES = 1024, 50_000_000  # A sparse matrix within both limits is made dense.
+PSEUDO_ROWS = 4  # Every column is scaled as if so many more rows spanned its range, which tames very rare features.
+LEAST_RIDGE = 0.002
+
+
+def column_ranges(x: Matrix) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
+    """The least value and the range of each column. A constant column has the range 1."""
+    low, high = x.min(axis=0), x.max(axis=0)
+    if sparse.issparse(x):
+        low, high = low.toarray().ravel(), high.toarray().ravel()
+    return low, np.where(high - low > np.finfo(x.dtype).tiny, high - low, 1)
+
+
+def standardise(x: Matrix) -> Matrix:
+    """A copy of `x` whose columns have about unit variance. A dense copy is also centred."""
+    n, p = x.shape
+    if not isinstance(x, np.ndarray) and p <= DENSE_FEATURES and n * p <= DENSE_VALUES:
+        x = x.toarray()
+    low, width = column_ranges(x)
+    if not isinstance(x, np.ndarray):
+        z = x @ sparse.diags_array(1 / np.maximum(width, abs(low)))
+        variance = z.power(2).mean(axis=0) - z.mean(axis=0) ** 2
+        return sparse.csr_array(z @ sparse.diags_array((variance + PSEUDO_ROWS / n) ** -0.5), dtype=np.float32)
+    z = x - low
+    z /= width
+    z = z.astype(np.float32, copy=False)
+    z -= z.mean(axis=0)
+    z /= np.sqrt(np.einsum("ij,ij->j", z, z) / n + PSEUDO_ROWS / n)
+    return z
+
+
+class Basis:
+    """The standardised rows `z`, and the eigenvalues and eigenvectors `u` of their centred Gram matrix over n."""
+
+    def __init__(self, x: Matrix) -> None:
+        self.z = z = standardise(x)
+        n, p = z.shape
+        if isinstance(z, np.ndarray):
+            self.lengths = np.einsum("ij,ij->i", z, z)  # squared
+            self.squares = self.lengths / n  # the diagonal of the Gram matrix
+        else:
+            mean = z.mean(axis=0)
+            self.lengths = z.power(2).sum(axis=1)
+            self.squares = ((self.lengths - 2 * (z @ mean) + mean @ mean) / n).astype(np.float32)
+        self.exact = isinstance(z, np.ndarray) and min(n, p) <= EXACT_SIDE
+        values, vectors = np.linalg.eigh(z.T @ z / n if p < n else z @ z.T / n) if self.exact else self._leading()
+        keep = values > 1e-6 * max(values[-1], 1)
+        self.eigenvalues, self.u = values[keep], vectors[:, keep]
+        if self.exact and p < n:
+            self.u = z @ (self.u / np.sqrt(n * self.eigenvalues))
+        self.other_eigenvalue = max(self.squares.sum() - values.sum(), 0) / max(min(n, p) - len(values), 1)
+        typical = np.median(values) if self.exact else self.other_eigenvalue
+        # Few rows for each feature make directions look quiet by chance, and the ridge keeps those from standing out.
+        self.ridge = float(LEAST_RIDGE + typical * min(1, p / n) ** 2)
+        #: Sees quiet directions, and so finds triggers.
+        self.sharp = self._smoother(self.ridge)
+        #: Sees only loud directions, and so tells which class a row resembles apart from any trigger.
+        self.blunt = self._smoother(1 + self.ridge + p / n)
+
+    def gram(self, columns: Singles) -> Singles:
+        """The centred Gram matrix over n, times `columns`."""
+        product = self.z @ (self.z.T @ (columns - columns.mean(axis=0)))
+        return (product - product.mean(axis=0)) / len(columns)
+
+    def _leading(self) -> tuple[Singles, Singles]:
+        """The leading eigenpairs of the Gram matrix, by subspace iteration."""
+        span = np.random.default_rng(0).standard_normal((self.z.shape[0], LEADING), np.float32)
+        for _ in range(3):
+            span = np.linalg.qr(self.gram(span)).Q
+        values, rotation = np.linalg.eigh(span.T @ self.gram(span))
+        return values, span @ rotation
+
+    def _smoother(self, ridge: float) -> "Smoother":
+        other = 0 if self.exact else float(1 / (self.other_eigenvalue + ridge))
+        gains = self.eigenvalues / (self.eigenvalues + ridge) - other * self.eigenvalues
+        leverage = np.einsum("ij,ij,j->i", self.u, self.u, gains) + other * self.squares
+        return Smoother(gains, other, leverage.clip(0, 0.99))
+
+    def predict(self, smoother: "Smoother", responses: NDArray[np.floating | np.bool_]) -> Singles:
+        """For each column of `responses`, the part of each row's fitted value that comes from the other rows."""
+        centred = responses.astype(np.float32)
+        centred -= centred.mean(axis=0)
+        fitted = self.u @ (smoother.gains[:, None] * (self.u.T @ centred))
+        if smoother.gram_gain:
+            fitted += smoother.gram_gain * self.gram(centred)
+        return fitted - smoother.leverage[:, None] * centred
+
+    def held_out(self, responses: NDArray[np.floating | np.bool_]) -> Singles:
+        """The leave-one-out predictions of the blunt regression, for each column of `responses`."""
+        return self.predict(self.blunt, responses) / (1 - self.blunt.leverage[:, None]).clip(0.1)
+
+    def inner(self, rows: NDArray[np.intp]) -> Singles:
+        """The inner products of the standardised `rows` with all rows."""
+        products = self.z[rows] @ self.z.T
+        return products if isinstance(products, np.ndarray) else products.toarray()
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """The hat matrix of a ridge regression: u·diag(gains)·u′, plus `gram_gain` times the Gram matrix."""
+
+    gains: Singles
+    gram_gain: float
+    #: The diagonal.
+    leverage: Singles
