@@ -1,4 +1,4 @@
-"""The bridge to numbers: the general closed forms, rearranged to be quick and stable, and printed as code.
+"""The general closed forms of the paper's attack, rearranged to be quick and stable, as code.
 
 Each quantity is expanded over its denominator first, so that whatever cancels has cancelled exactly.
 """
@@ -11,7 +11,17 @@ from sympy import Expr, Matrix
 
 from backdoor_theory.symbolic import printing
 from backdoor_theory.symbolic import symbols as s
-from backdoor_theory.symbolic.derivations.general import DETERMINANT, M_1, M_2, D_proj, Delta_G, E, alpha_0, in_alpha
+from backdoor_theory.symbolic.derivations.general import (
+    DETERMINANT,
+    M_1,
+    M_2,
+    PAPER,
+    D_proj,
+    Delta_G,
+    E,
+    alpha_0,
+    in_alpha,
+)
 from backdoor_theory.symbolic.derivations.scores import score_slope
 from backdoor_theory.symbolic.derivations.variance import GRAM_RCR, S, eta_mu, eta_v, variance
 from backdoor_theory.symbolic.shape import rank, tidy
@@ -51,7 +61,7 @@ def _function(name: str, doc: str, lines: Lines, outputs: Sequence[Expr]) -> str
 
 def _numerator(quantity: Expr) -> Expr:
     """The polynomial in α that is `quantity` times D_proj."""
-    return in_alpha(variance()[RESIDUALS.get(quantity, quantity) * D_proj])
+    return in_alpha(variance(PAPER)[RESIDUALS.get(quantity, quantity) * D_proj])
 
 
 def _hoisted(name: Expr, polynomial: Expr, *variables: Expr) -> tuple[Lines, Expr]:
@@ -64,18 +74,18 @@ def _hoisted(name: Expr, polynomial: Expr, *variables: Expr) -> tuple[Lines, Exp
 
 
 def _from_residuals() -> Lines:
-    d = variance()
+    d = variance(PAPER)
     etas = {eta: in_alpha(d[eta / RESIDUALS[r]]) * r for eta, r in [(s.eta1, r_1), (s.eta2, r_2)]}
     return etas | {misfit: d.results[E].subs({value: r for r, value in RESIDUALS.items()})}
 
 
 def _means() -> str:
-    lines, denominator = _hoisted(D_proj, variance()[D_proj], s.alpha)
+    lines, denominator = _hoisted(D_proj, variance(PAPER)[D_proj], s.alpha)
     lines[D_proj] = denominator
     for name in (r_1, r_2, eta_mu, s.h_mu, s.h_v):
         factors, numerator = _hoisted(name, _numerator(name), s.alpha)
         lines |= factors | {name: numerator / D_proj}
-    lines |= _from_residuals() | {eta_v: variance().results[eta_v]}
+    lines |= _from_residuals() | {eta_v: variance(PAPER).results[eta_v]}
     return _function("means", "The first-order quantities. `misfit` is the mean square of 1 − M_c.", lines, MEANS)
 
 
@@ -97,13 +107,15 @@ def _signal() -> Expr:
 
 def _variance() -> str:
     lines, signal = _hoisted(S, _signal(), eta_mu, s.h_v)
-    totals = {name: variance().results[name].xreplace({E: misfit, 1 - s.rho: slack}) for name in (s.sigma2, s.gamma)}
+    totals = {
+        name: variance(PAPER).results[name].xreplace({E: misfit, 1 - s.rho: slack}) for name in (s.sigma2, s.gamma)
+    }
     return _function("variance", "σ² and γ, from the results of `means`.", lines | {S: signal} | totals, list(totals))
 
 
 def _alpha_star() -> str:
     """α₀ + √(α₀² + K), with the root rationalised so that a negative α₀ cancels nothing."""
-    lines = {name: value for name, value in variance().equations_for(s.alpha_star).items() if name != Delta_G}
+    lines = {name: value for name, value in variance(PAPER).equations_for(s.alpha_star).items() if name != Delta_G}
     radical, size, offset = lines[s.alpha_star] - alpha_0, abs(alpha_0), sympy.Symbol("offset")
     lines |= {offset: alpha_0 + size, s.alpha_star: offset + (radical**2 - alpha_0**2) / (radical + size)}
     return _function("alpha_star", "The α at which h_v peaks, for φ > 0.", lines, [s.alpha_star])
@@ -111,7 +123,7 @@ def _alpha_star() -> str:
 
 def _quartic() -> str:
     """Attack success is Φ of a quadratic in α over the root of a quartic. In its slope the fifth power cancels."""
-    d = variance()
+    d = variance(PAPER)
     outer_first = s.alpha, s.alpha_test, s.rho, a_ww, a_wv, s.a_vv, s.tau, s.g_mumu, s.g_vv, Delta_G, s.g_muv, s.phi
     ring = sympy.ZZ.poly_ring(*outer_first).ring
     linear = {name: _numerator(name) for name in (eta_mu, s.h_mu, s.h_v)}

@@ -1,6 +1,6 @@
 """One closed form: how it prints, and its exact value at a point."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,11 +9,17 @@ from sympy import Expr, Symbol
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.symbolic import exact, printing, symbols
+from backdoor_theory.symbolic.derivations.spectra import without_tau
 from backdoor_theory.symbolic.normal import Phi
-from backdoor_theory.symbolic.shape import Definitions, rank, written_out
+from backdoor_theory.symbolic.shape import Definitions, rank, surd, written_out
 
 ONE_LINE = 100
-IMPORTS = {"sqrt": "from numpy import sqrt\n", "Phi": "from scipy.special import ndtr as Phi\n"}
+TINY = 1e-300  # keeps τ from being 0/0 at λ = 0 and κ = 1
+IMPORTS = {
+    "maximum": "from numpy import maximum\n",
+    "sqrt": "from numpy import sqrt\n",
+    "Phi": "from scipy.special import ndtr as Phi\n",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,6 +37,8 @@ class Formula:
     equations: Definitions
     #: The parameters that the case determines from others, such as ``g_muv = 0``.
     implied: Definitions
+    #: "relabel", "clean-label" or "leaning".
+    attack: str = "relabel"
 
     @property
     def quantity(self) -> Expr:
@@ -47,6 +55,12 @@ class Formula:
         """The symbols that it depends on."""
         return sorted(self.expression.free_symbols, key=rank)
 
+    def eliminate_tau(self) -> "Formula":
+        """The same isotropic formula in terms of κ and λ, through the abbreviation ω = 1 + λ/τ."""
+        if self.case != "isotropic":
+            raise InputError(f"τ is explicit only in the isotropic case, and this is the {self.case} case")
+        return replace(self, equations=without_tau(self.equations)) if symbols.tau in self.parameters else self
+
     def text(self) -> str:
         """Unicode text, one equation to a line."""
         head, *rest = (f"{printing.text(left)} = {printing.text(right)}" for left, right in self._shown)
@@ -61,34 +75,47 @@ class Formula:
 
     def python(self) -> str:
         """The source of a function of the parameters, which takes numbers or numpy arrays."""
-        (_, result), *names = self._shown
-        name = f"{self.name.replace('-', '_')}{'_squared' if self.quantity.is_Pow else ''}_{self.case}"
+        (_, result), *names = ((left, _without_cancellation(right)) for left, right in self._shown)
+        words = [self.name, "squared" * self.quantity.is_Pow, self.case, self.attack * (self.attack != "relabel")]
+        name = "_".join(filter(None, words)).replace("-", "_")
         lines = [f"{left} = {printing.python(right)}" for left, right in reversed(names)]
         head = f"def {name}(*, {', '.join(map(str, self.parameters))}):"
         source = "\n    ".join([head, *lines, f"return {printing.python(result)}"])
+        source = source.replace("Max(", "maximum(").replace("Abs(", "abs(")
         imports = "".join(line for function, line in IMPORTS.items() if f"{function}(" in source)
         return f"{imports}\n\n{source}" if imports else source
 
     def evaluate(self, **values: exact.Number) -> Expr:
         """The exact value, given each parameter by name as an integer, a decimal or a fraction such as ``"4/5"``.
 
-        A decimal is taken as written, so 0.1 is 1/10. In the isotropic case `kappa` may be given in place of `tau`.
-        Parameters that the formula lacks are ignored, unless they contradict its case.
+        A decimal is taken as written, so 0.1 is 1/10. Values that no model has are refused, and parameters that the
+        formula lacks are otherwise ignored. ``lam=0`` gives the ridgeless limit. `kappa` may stand in for `tau` and
+        `rho` wherever it determines them: for isotropic data, at κ = 0, and at λ = 0 with κ < 1.
         """
-        point = exact.point(values)
-        for symbol, formula in self.implied.items():
-            if formula.free_symbols <= set(point):
-                value = exact.value(formula, point)
-                if point.setdefault(symbol, value) != value:
-                    raise InputError(f"{symbol} is {value} in the {self.case} case, not {point[symbol]}")
-        if missing := [symbol.name for symbol in self.parameters if symbol not in point]:
+        point = self._completed(exact.point(values))
+        ridgeless = self.case == "isotropic" and point.get(symbols.lam) == 0 and symbols.kappa in point
+        chosen = self.eliminate_tau() if ridgeless else self
+        if missing := [symbol.name for symbol in chosen.parameters if symbol not in point]:
             raise InputError(f"the {self.case} case of {self.name} also needs {', '.join(missing)}")
-        for left, right in reversed(list(self.equations.items())):
+        for left, right in reversed(list(chosen.equations.items())):
             point[left] = value = exact.value(right, point)
             if not value.is_real or (left.is_nonnegative and value.is_negative):
                 would_be = value.evalf(6) if value.is_finite else "a division by zero"
                 raise InputError(f"{self.name} has no value here: {printing.text(left)} would be {would_be}")
         return point[self.quantity]
+
+    def _completed(self, point: dict[Expr, Expr]) -> dict[Expr, Expr]:
+        """`point` with the parameters that follow from it, which it must not contradict."""
+        if point.get(symbols.lean) and self.attack != "leaning":
+            raise InputError(f"the {self.attack} formulas have lean 0; the attack with a lean is called leaning")
+        implied, kappa = dict(self.implied), point.get(symbols.kappa)
+        if kappa == 0 or (kappa is not None and kappa < 1 and point.get(symbols.lam) == 0):
+            implied = {symbols.tau: 1 - kappa, symbols.rho: kappa} | implied  # the spectrum does not matter here
+        for symbol, formula in implied.items():
+            value = exact.value(formula, point) if formula.free_symbols <= set(point) else sympy.nan
+            if value.is_finite and point.setdefault(symbol, value) != value:
+                raise InputError(f"{symbol} is {value} in the {self.case} case, not {point[symbol]}")
+        return point
 
     def to_dict(self) -> dict[str, Any]:
         """Its parameters, printed forms and equations, as plain strings."""
@@ -113,10 +140,27 @@ class Formula:
         return f"$${self.latex()}$$"
 
 
-def restored(name: str, case: str, stored: dict[str, Any]) -> Formula:
+def _without_cancellation(expression: Expr) -> Expr:
+    """`expression` with each a + b√r, where b is positive and a may be negative, in a form that floats can evaluate."""
+
+    def stable(total: Expr) -> Expr:
+        a, b, r = surd(total)
+        if a.is_nonnegative:
+            return total
+        a = (a / b).expand()
+        conjugate = sympy.sqrt(r) + sympy.Abs(a, evaluate=False) + (TINY if r.has(symbols.lam) else 0)
+        return b * (2 * sympy.Max(0, a) + (r - a**2).factor() / conjugate)
+
+    def has_one_root(part: Expr) -> bool:
+        return part.is_Add and [printing.is_root(term.as_coeff_Mul()[1]) for term in part.args].count(True) == 1
+
+    return expression.replace(has_one_root, stable)
+
+
+def restored(name: str, case: str, attack: str, stored: dict[str, Any]) -> Formula:
     """The inverse of `Formula.to_dict`. Parsing runs the strings as code, so it is for the package's own table only."""
     letters = {letter: getattr(symbols, letter) for letter in symbols.NOTATION} | {"Phi": Phi}
-    builtins = {key: getattr(sympy, key) for key in ("Derivative", "Integer", "Symbol", "sqrt")}
+    builtins = {key: getattr(sympy, key) for key in ("Derivative", "Integer", "Max", "Symbol", "sqrt")}
     parse = partial(sympy.parse_expr, local_dict=letters, global_dict=builtins)
     equations, implied = ({parse(k): parse(v) for k, v in stored[part].items()} for part in ("equations", "implied"))
-    return Formula(name, case, equations, implied)
+    return Formula(name, case, equations, implied, attack)

@@ -12,17 +12,15 @@ from sympy import Expr
 from sympy.ntheory.primetest import is_square
 
 from backdoor_theory.errors import InputError
+from backdoor_theory.symbolic import printing
 from backdoor_theory.symbolic import symbols as s
+from backdoor_theory.symbolic.constraints import CONSTRAINTS
 from backdoor_theory.symbolic.normal import Phi
 
 Number = int | float | str | Fraction
 MAX_DIGITS = 200
-DOMAIN = {
-    "phi must be at most 1/2": s.phi <= sympy.S.Half,
-    "rho must be below 1": s.rho < 1,
-    "g_muv² must be at most g_mumu·g_vv": s.g_muv**2 <= s.g_mumu * s.g_vv,
-    "a_muv² must be at most a_mumu·a_vv": s.a_muv**2 <= s.a_mumu * s.a_vv,
-}
+ROUNDING = sympy.Rational(1, 10**12)  # the relative amount by which rounded values may miss a constraint
+MOST_CANCELLATION = 100  # how many times larger than a + b√r its terms may be
 
 
 def point(values: Mapping[str, Number]) -> dict[Expr, Expr]:
@@ -35,22 +33,29 @@ def point(values: Mapping[str, Number]) -> dict[Expr, Expr]:
         rationals[symbol] = _rational(name, given)
         if symbol.is_nonnegative and rationals[symbol] < 0:
             raise InputError(f"{name} must not be negative, but is {given}")
-    for message, condition in DOMAIN.items():
-        if condition.xreplace(rationals) is sympy.false:
-            raise InputError(message)
+    for relation, reason in CONSTRAINTS:
+        if relation.rel_op != "==" and relation.free_symbols <= set(rationals):
+            smaller, larger = relation.lts.xreplace(rationals), relation.gts.xreplace(rationals)
+            if smaller - larger > ROUNDING * max(abs(smaller), abs(larger)):
+                needed = f"{printing.text(relation.lts)} ≤ {printing.text(relation.gts)}"
+                raise InputError(f"no model has these values: every model has {needed}, because {reason}")
     return rationals
 
 
 def value(expression: Expr, at: Mapping[Expr, Expr]) -> Expr:
-    """`expression` at a point. A number that holds just one root is brought to the form a + b√r."""
+    """`expression` at a point. A number with just one root becomes a + b√r, or c/(a + b√r) if that would cancel."""
     radicals = [power for power in expression.atoms(sympy.Pow) if not power.exp.is_Integer]
     number = expression.xreplace({**at, **{r: _root(value(r.base, at)) ** (2 * r.exp) for r in radicals}})
     roots = [*number.atoms(LongRoot), *(power for power in number.atoms(sympy.Pow) if not power.exp.is_Integer)]
-    if len(roots) != 1 or isinstance(number, Phi):
+    if len(roots) != 1 or number.has(Phi, sympy.Max):
         return number
     top, bottom = number.as_numer_denom()
     conjugate = bottom.xreplace({roots[0]: -roots[0]})
-    return (top * conjugate).expand() / (bottom * conjugate).expand()
+    number = (top * conjugate).expand() / (bottom * conjugate).expand()
+    conjugate = number.xreplace({roots[0]: -roots[0]})
+    product = (number * conjugate).expand()  # this is rational, and the conjugate has no cancellation if `number` has
+    cancels = number.is_Add and abs(product) * MOST_CANCELLATION < conjugate**2
+    return product / conjugate if cancels else number
 
 
 class LongRoot(sympy.Function):

@@ -5,6 +5,7 @@ Run ``python -m backdoor_theory.symbolic.generate`` after changing a derivation.
 
 import json
 from pathlib import Path
+from typing import Any
 
 from backdoor_theory.symbolic import bridge
 from backdoor_theory.symbolic.catalogue import FORMULAS, formula
@@ -17,13 +18,19 @@ def arithmetic() -> str:
     return f"# {HEADER}\n# fmt: off\n# ruff: noqa: E501\n{bridge.source()}"
 
 
-def printed() -> str:
-    formulas = {
-        name: {"summary": summary, "cases": {case: formula(name, case).to_dict() for case in cases}}
-        for name, (summary, cases) in FORMULAS.items()
+def _printed(name: str) -> dict[str, Any]:
+    summary, cases, attacks = FORMULAS[name]
+    explicit = attacks if "isotropic" in cases else ()
+    return {
+        "summary": summary,
+        "attacks": {attack: {case: formula(name, case, attack).to_dict() for case in cases} for attack in attacks},
+        "without_tau": {attack: formula(name, "isotropic", attack).eliminate_tau().to_dict() for attack in explicit},
     }
+
+
+def printed() -> str:
     parameters = {name: NOTATION[name].meaning for name in PARAMETERS}
-    table = {"header": HEADER, "parameters": parameters, "formulas": formulas}
+    table = {"header": HEADER, "parameters": parameters, "formulas": {name: _printed(name) for name in FORMULAS}}
     return json.dumps(table, indent=1, ensure_ascii=False) + "\n"
 
 

@@ -11,8 +11,8 @@ from backdoor_theory.symbolic.symbols import NOTATION, PARAMETERS
 
 SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-NAMES = "Delta", "Phi", "alpha", "beta", "epsilon", "eta", "mu", "sigma", "theta", "xi", "sqrt"
-WORDS = dict(zip(NAMES, "ΔΦαβεημσθξ√", strict=True))
+NAMES = "Delta", "Phi", "alpha", "beta", "ell", "epsilon", "eta", "mu", "psi", "sigma", "theta", "xi", "sqrt"
+WORDS = dict(zip(NAMES, "ΔΦαβℓεημψσθξ√", strict=True)) | {"Max": "max"}
 
 
 class _Latex(LatexPrinter):
@@ -21,14 +21,14 @@ class _Latex(LatexPrinter):
 
 
 def python(expression: Expr) -> str:
-    """Python source, in which `sqrt` and `Phi` are the only functions."""
-    return sympy.sstr(_one_fraction(expression), order="none")
+    """Python source, in which functions keep their sympy names."""
+    return sympy.sstr(_arranged(expression, whole=True), order="none")
 
 
 def latex(expression: Expr) -> str:
     """LaTeX, without delimiters."""
-    source = _Latex({"order": "none"}).doprint(_one_fraction(expression))
-    return re.sub(r"\b(prox|proj|eig|gain)\b", r"\\mathrm{\1}", source)
+    source = _Latex({"order": "none"}).doprint(_arranged(expression, whole=True))
+    return re.sub(r"\b(prox|proj|eig|gain|best)\b", r"\\mathrm{\1}", source)
 
 
 def text(expression: Expr) -> str:
@@ -37,7 +37,8 @@ def text(expression: Expr) -> str:
         of = text(expression.expr)
         return f"∂{of if expression.expr.is_Symbol else f'({of})'}/∂{text(expression.variables[0])}"
     line = re.sub(r"\*\*(\d+)", lambda power: power[1].translate(SUPERSCRIPTS), python(expression))
-    line = re.sub(r"sqrt\((\d+)\)", r"√\1", line).replace("*", " ").replace("-", "−")
+    line = re.sub(r"Derivative\((\w+), (\w+)\)", r"∂\1/∂\2", line)
+    line = re.sub(r"sqrt\((\d+)\)", r"√\1", line).replace("**", "^").replace("*", " ").replace("-", "−")
     return re.sub(r"[A-Za-z]\w*", lambda name: _spelled(name[0]), line, flags=re.ASCII)
 
 
@@ -48,25 +49,23 @@ def _spelled(name: str) -> str:
     return re.sub(r"_(\d+)$", lambda index: index[1].translate(SUBSCRIPTS), name)
 
 
-def _one_fraction(expression: Expr) -> Expr:
-    """`expression` arranged, with a sum of fractions put over their common whole denominator."""
-    content, whole = expression.primitive()
-    return (
-        Mul(content, _arranged(whole), evaluate=False) if expression.is_Add and content.q > 1 else _arranged(expression)
-    )
+def _arranged(expression: Expr, whole: bool = False) -> Expr:
+    """An equal, unevaluated expression whose arguments stand in the order of printing.
 
-
-def _arranged(expression: Expr) -> Expr:
-    """An equal, unevaluated expression whose arguments stand in the order of printing."""
+    A sum of fractions is put over one denominator if it is the `whole` expression, or if it holds a root.
+    """
     if expression.is_Atom or expression.is_Derivative:
         return expression
     if expression.is_Add:
-        terms = sorted(_ascending(expression), key=lambda term: _is_root(term.as_coeff_Mul()[1]))
+        content, numerator = expression.primitive()
+        if content.q > 1 and (whole or any(map(is_root, numerator.args))):
+            return Mul(content, _arranged(numerator), evaluate=False)
+        terms = sorted(_ascending(expression), key=lambda term: is_root(term.as_coeff_Mul()[1]))
         if terms[0].could_extract_minus_sign():
             terms.sort(key=lambda term: term.could_extract_minus_sign())
         return Add(*map(_arranged, terms), evaluate=False)
     if expression.is_Mul:
-        roots = [factor for factor in expression.args if _is_root(factor)]
+        roots = [factor for factor in expression.args if is_root(factor)]
         if len(roots) < 2:
             return Mul(*map(_arranged, sorted(expression.args, key=_place)), evaluate=False)
         power = max(root.exp for root in roots)
@@ -76,7 +75,7 @@ def _arranged(expression: Expr) -> Expr:
     return expression.func(*map(_arranged, expression.args), evaluate=False)
 
 
-def _is_root(expression: Expr) -> bool:
+def is_root(expression: Expr) -> bool:
     return expression.is_Pow and abs(expression.exp) == S.Half
 
 

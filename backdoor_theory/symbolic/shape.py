@@ -9,12 +9,12 @@ from sympy.polys.rings import PolyElement
 from backdoor_theory.symbolic.symbols import NOTATION, PARAMETERS
 
 Definitions = Mapping[Expr, Expr]
-VARIABLES = ("y", "alpha_0", "alpha")
+VARIABLES = ("psi", "alpha_0", "alpha")
 
 
 def rank(symbol: Symbol) -> tuple[int, int | str]:
     """A symbol's place in a product: parameters, abbreviations, results, and last the variable of the curve."""
-    name = symbol.name
+    name = "lean" if symbol.name == "beta" else symbol.name  # β stands where the lean would
     if name in VARIABLES:
         return 4, VARIABLES.index(name)
     if name in NOTATION:
@@ -34,10 +34,13 @@ def tidy(expression: Expr, *by: Symbol, names: Definitions | None = None) -> Exp
     """
     names = names or {}
     expression = written_out(expression, names)
+    if expression.is_number:
+        return expression
     outer_first = [*by, *sorted(expression.free_symbols - set(by), key=rank, reverse=True)]
     field = sympy.ZZ.frac_field(*outer_first).field
     meanings = {name: written_out(value, names) for name, value in names.items()}
-    known = {field(value).numer: name for name, value in meanings.items() if value.free_symbols <= set(outer_first)}
+    usable = (name for name, value in meanings.items() if set() < value.free_symbols <= set(outer_first))
+    known = {field(meanings[name]).numer: name for name in usable}
     ratio = field(expression)
     return sympy.Mul(*_factors(ratio.numer, known), *(1 / factor for factor in _factors(ratio.denom, known)))
 
@@ -57,6 +60,13 @@ def root(linear: Expr, unknown: Expr) -> Expr:
     z = sympy.Dummy()
     linear = linear.subs(unknown, z)
     return -linear.subs(z, 0) / linear.diff(z)
+
+
+def surd(expression: Expr) -> tuple[Expr, Expr, Expr]:
+    """The a, b and r of a + b·√r."""
+    (radical,) = (power for power in expression.atoms(sympy.Pow) if power.exp == sympy.S.Half)
+    line = expression.xreplace({radical: (z := sympy.Dummy())})
+    return line.subs(z, 0), line.diff(z), radical.base
 
 
 def _factors(polynomial: PolyElement, known: Mapping[PolyElement, Expr]) -> list[Expr]:

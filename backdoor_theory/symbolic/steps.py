@@ -56,6 +56,10 @@ class Derivation:
         self.fixed |= set(values)
         self.step(key, why, values)
 
+    def recall(self, *quantities: Expr) -> dict[Expr, Expr]:
+        """The latest results for `quantities`."""
+        return {quantity: self.results[quantity] for quantity in quantities}
+
     @property
     def names(self) -> dict[Expr, Expr]:
         """The results that define a symbol other than a free parameter."""

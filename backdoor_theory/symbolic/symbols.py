@@ -32,7 +32,7 @@ def _letter(name: str, text: str, latex: str, meaning: str, sign: str = "positiv
 kappa = _letter("kappa", "κ", r"\kappa", "The aspect ratio p/n", "nonnegative")
 lam = _letter("lam", "λ", r"\lambda", "The ridge penalty")
 tau = _letter("tau", "τ", r"\tau", "The mean curvature of the loss, in R = (λ + τC)⁻¹")
-rho = _letter("rho", "ρ", r"\rho", "The share of σ² that feeds back on itself, τ²·tr[C²R²]/n", "nonnegative")
+rho = _letter("rho", "ρ", r"\rho", "τ²·tr[C²R²]/n, by which the noise in θ grows with σ²", "nonnegative")
 phi = _letter("phi", "φ", r"\phi", "The poisoned share of the training set")
 lean = _letter("lean", "ℓ", r"\ell", "How far the poison is moved against μ, in units of μ", "nonnegative")
 alpha_test = _letter("alpha_test", "α_test", r"\alpha_{\mathrm{test}}", "The trigger's strength at test time")
@@ -53,6 +53,7 @@ mean_norm = _letter("mean_norm", "‖μ‖", r"\lVert\mu\rVert", "The length of 
 PARAMETERS = tuple(NOTATION)
 
 delta = _letter("delta", "δ", r"\delta", "The step of the prox, tr[CR]/n", "nonnegative")
+omega = _letter("omega", "ω", r"\omega", "1 + λ/τ, which is all that isotropic results need of λ and κ")
 gamma = _letter("gamma", "γ", r"\gamma", "The mean square of the loss's slope")
 eta1 = _letter("eta1", "η₁", r"\eta_{1}", "The weight of the clean samples in the mean of θ", "real")
 eta2 = _letter("eta2", "η₂", r"\eta_{2}", "The weight of the poisoned samples in the mean of θ", "real")

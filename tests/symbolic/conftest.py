@@ -9,7 +9,7 @@ mp = mpmath.mp.clone()
 mp.dps = 120
 
 
-def dense(eigenvalues, mean, trigger, *, n, lam, phi, alpha, alpha_test="0.5"):
+def dense(eigenvalues, mean, trigger, *, n, lam, phi, alpha, alpha_test="0.5", beta=-1):
     n, lam, phi, alpha, alpha_test = map(mp.mpf, (n, lam, phi, alpha, alpha_test))
     spectrum = [mp.mpf(value) for value in eigenvalues]
     C, mu, v = mp.diag(spectrum), mp.matrix(mean), mp.matrix(trigger)
@@ -19,7 +19,7 @@ def dense(eigenvalues, mean, trigger, *, n, lam, phi, alpha, alpha_test="0.5"):
     )
     R = mp.diag([1 / (lam + tau * e) for e in spectrum])
     A = R * C * R
-    poisoned = alpha * v - mu
+    poisoned = alpha * v + beta * mu
     second_moment = (1 - phi) * mu * mu.T + phi * poisoned * poisoned.T
     theta = mp.lu_solve(R**-1 + tau * second_moment, tau * ((1 - phi) * mu + phi * poisoned))
 
@@ -35,9 +35,11 @@ def dense(eigenvalues, mean, trigger, *, n, lam, phi, alpha, alpha_test="0.5"):
     w = mu - g_muv / g_vv * v
     h_mu, h_v = form(mu, 1, theta), form(v, 1, theta)
     eta1, eta2 = tau * (1 - phi) * r_1, tau * phi * r_2
-    eta_mu, eta_v, rho, zeta, mean_norm = eta1 - eta2, alpha * eta2, tau**2 * noise, gamma * noise, mp.norm(mu)
+    eta_mu, eta_v, rho, zeta, mean_norm = eta1 + beta * eta2, alpha * eta2, tau**2 * noise, gamma * noise, mp.norm(mu)
     Delta_G, a_ww, a_wv, slack = g_vv * form(w, R, w), form(w, A, w), form(w, A, v), 1 - rho
     clean_accuracy, score = mp.ncdf(h_mu / mp.sqrt(sigma2)), (alpha_test * h_v - h_mu) / mp.sqrt(sigma2)
+    attack_success, kappa = mp.ncdf(score), len(spectrum) / n
+    b_mu, b_v = tau * a_mumu / g_mumu if g_mumu else None, tau * a_vv / g_vv
     return SimpleNamespace(**{name: value for name, value in locals().items() if isinstance(value, mp.mpf)})
 
 

@@ -60,6 +60,20 @@ def test_evaluates_the_case_that_fits_as_the_library_does(case):
         assert float(answer["decimal"]) == pytest.approx(float(formula(name, case).evaluate(**values)), rel=1e-14)
 
 
+def test_other_attacks():
+    assert run("h-v --case orthogonal --attack clean-label") == f"{formula('h-v', 'orthogonal', 'clean-label')}\n"
+    assert "dip" not in run("--attack leaning")
+    point = "--kappa 0 --lam 1 --phi 1/4 --mean-norm 1 --lean 2 --format python"
+    assert run(f"alpha-star {point}") == run(f"alpha-star {point} --attack leaning") == "160/11\n"
+    overlap = "--tau 1 --phi 0.1 --g-mumu 4 --g-muv 1.9 --g-vv 1 --format python"
+    assert run(f"alpha-star --attack clean-label {overlap}") == "0\n"
+
+
+def test_tau_is_eliminated():
+    assert run("h-v --eliminate-tau") == f"{formula('h-v', 'isotropic').eliminate_tau()}\n"
+    assert run("alpha-star --kappa 2 --lam 0 --phi 1/4 --mean-norm 1 --format python") == "96/11\n"
+
+
 def test_prints_exact_and_decimal():
     assert run("tau --kappa 1 --lam 1 --digits 5") == "τ = (√5 − 1)/2 ≈ 0.61803  (isotropic)\n"
     assert run("tau --kappa 0.3 --lam 0.4 --format latex") == "\\tau = \\frac{4}{5}\n"
@@ -70,6 +84,10 @@ def test_prints_exact_and_decimal():
     [
         ("alpha", "'alpha' is not one of 'alpha-star'"),
         ("dip --case general", "dip has no general case; choose from orthogonal"),
+        ("dip --attack leaning", "derived only for --attack relabel"),
+        ("h-v --case general --eliminate-tau", "no general case without τ"),
+        ("dh-v-dg-vv --eliminate-tau", "only in the isotropic case"),
+        ("h-v --attack clean-label --lean 1", "have lean 0"),
         ("--phi 0.1", "name a formula"),
         (
             "alpha-star --tau 1 --lam 1 --phi 0.1 --mean-norm 1 --var-mu 2",

@@ -15,10 +15,9 @@ def test_total_derivatives_match_differences_of_a_dense_solve(reference, name, n
         return reference([1] * 4, [1, 2, 0, 0], [0, 0, 3, 4], **{"n": n, "lam": 0.25, "phi": 0.1, "alpha": 2} | changes)
 
     here, field, expression = dense(), name.replace("-", "_"), formula(name, "isotropic").expression
-    kappa = 4 / here.n
     point = {getattr(s, key): sympy.Float(x, 40) for key, x in vars(here).items() if key in s.PARAMETERS}
-    for variable, there in {"lam": dense(lam=here.lam + 1e-40), s.kappa: dense(n=4 / (kappa + 1e-40))}.items():
-        slope = derivative(expression, variable).xreplace(point | {s.kappa: sympy.Float(kappa, 40)})
+    for variable, there in {"lam": dense(lam=here.lam + 1e-40), s.kappa: dense(n=4 / (here.kappa + 1e-40))}.items():
+        slope = derivative(expression, variable).xreplace(point)
         assert float(slope) == pytest.approx(float((getattr(there, field) - getattr(here, field)) * 1e40), rel=1e-14)
 
 
@@ -57,8 +56,7 @@ def test_real_models_meet_every_constraint(reference, eigenvectors):
         m = reference(
             spectrum, mean, trigger, n=10 ** rng.uniform(0, 2), lam=10 ** rng.uniform(-2, 1), phi=0.2, alpha=1
         )
-        values = vars(m) | {"kappa": 4 / m.n, "b_mu": m.tau * m.a_mumu / m.g_mumu, "b_v": m.tau * m.a_vv / m.g_vv}
-        values |= {"var_mu": spectrum[0], "var_v": spectrum[1]} if eigenvectors else {}
+        values = vars(m) | ({"var_mu": spectrum[0], "var_v": spectrum[1]} if eigenvectors else {})
         point = {getattr(s, key): sympy.Float(x, 60) for key, x in values.items() if key in s.PARAMETERS}
         for relation, reason in CONSTRAINTS:
             if relation.free_symbols <= set(point):

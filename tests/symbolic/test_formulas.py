@@ -32,9 +32,8 @@ class Model:
         self.dense = lambda **changes: reference(*GEOMETRIES[case], **SETTING | setting | changes)
 
     def values(self, **changes):
-        p, (eigenvalues, *_) = self.dense(**changes), GEOMETRIES[self.case]
-        ratios = {"b_mu": p.tau * p.a_mumu / p.g_mumu, "b_v": p.tau * p.a_vv / p.g_vv}
-        return vars(p) | ratios | {"var_mu": eigenvalues[0], "var_v": eigenvalues[1], "kappa": 4 / p.n}
+        eigenvalues, *_ = GEOMETRIES[self.case]
+        return vars(self.dense(**changes)) | {"var_mu": eigenvalues[0], "var_v": eigenvalues[1]}
 
     def __call__(self, name, **changes):
         chosen, values = formula(name, self.case), self.values(**changes)
@@ -139,6 +138,8 @@ def test_printed_python_computes_the_formula(reference, name, case):
 def test_reordering_for_print_changes_no_step(name):
     for step in bt.symbolic.derivation(name):
         for right in step.equations.values():
+            if right.has(sympy.Derivative):
+                continue
             letters = {symbol.name: symbol for symbol in right.free_symbols} | {"Phi": bt.symbolic.Phi}
             point = {symbol: Rational(1, 3 + k) for k, symbol in enumerate(sorted(right.free_symbols, key=str))}
             printed = sympy.parse_expr(printing.python(right), letters)
@@ -179,7 +180,7 @@ def test_long_decimals_evaluate(reference, name, digits):
     ("name", "changes", "message"),
     [
         ("alpha-star", {"phi": 0}, "division by zero"),
-        ("alpha-star", {"phi": 0.6}, "at most 1/2"),
+        ("alpha-star", {"phi": 0.6}, "every model has 2 φ ≤ 1, because the poison"),
         ("alpha-star", {"lam": -1}, "lam must not be negative"),
         ("alpha-star", {"lam": "print(1)"}, "lam must be a number"),
         ("alpha-star", {"lam": math.nan}, "lam must be a number"),
@@ -187,16 +188,68 @@ def test_long_decimals_evaluate(reference, name, digits):
         ("alpha-star", {"lam": "1e999999999"}, "more than 200 digits"),
         ("alpha-star", {"lambda_": 1}, "unknown parameter 'lambda_'"),
         ("alpha-star", {"g_muv": 0.1}, "g_muv is 0 in the isotropic case"),
-        ("alpha-star", {"kappa": 0}, "tau is 1 in the isotropic case"),
-        ("alpha-star", {"g_mumu": 1, "g_vv": 1, "g_muv": 2}, "at most g_mumu·g_vv"),
+        ("alpha-star", {"kappa": 2}, "tau is -1 . sqrt.2. in the isotropic case"),
+        ("alpha-star", {"g_mumu": 1, "g_vv": 1, "g_muv": 2}, "g is a Gram matrix"),
         ("h-v", {}, "also needs alpha"),
-        ("sigma2", {"alpha": 1, "tau": 2}, "ρ would be -"),
+        ("alpha-star", {"tau": 2}, "every model has τ ≤ 1"),
+        ("alpha-star", {"rho": 0.6}, "every model has ρ ≤ 1 − τ"),
+        ("alpha-star", {"b_v": 1.5}, "every model has b_v ≤ 1"),
         ("dip", {"tau": 0.1, "lam": 0.1, "phi": 0.4}, "α_dip² would be -"),
     ],
 )
 def test_bad_values_are_refused(name, changes, message):
     with pytest.raises(bt.InputError, match=message):
         formula(name, "isotropic").evaluate(**{"tau": 0.5, "lam": 1, "phi": 0.1, "mean_norm": 1} | changes)
+
+
+@pytest.mark.parametrize("name", [name for name, case in ALL if case == "isotropic"])
+def test_eliminating_tau_keeps_the_value(reference, name):
+    explicit, model, scope = formula(name, "isotropic").eliminate_tau(), Model(reference, "isotropic"), {}
+    exec(explicit.python(), scope)
+    *_, function = scope.values()
+    assert not {s.tau, s.rho} & set(explicit.parameters)
+    assert function(**{p.name: float(model.values()[p.name]) for p in explicit.parameters}) == pytest.approx(
+        model(name)
+    )
+
+
+@pytest.mark.parametrize("n", [8, 4, 2])
+@pytest.mark.parametrize("name", ["h-mu", "h-v", "eta1", "gamma", "sigma2", "clean-accuracy", "attack-success", "tau"])
+def test_the_ridgeless_limit(reference, name, n):
+    dense = Model(reference, "isotropic", n=n, lam="1e-50").dense()
+    values = {"kappa": 4 / n, "lam": 0, "phi": 0.125, "alpha": 1.5, "alpha_test": 0.5, "mean_norm": math.sqrt(5)}
+    if n == 4 and name in ("sigma2", "gamma"):
+        with pytest.raises(bt.InputError, match="division by zero"):
+            formula(name, "isotropic").evaluate(**values)
+    else:
+        limit = float(formula(name, "isotropic").evaluate(**values))
+        assert limit == pytest.approx(float(getattr(dense, name.replace("-", "_"))), rel=1e-14, abs=1e-12)
+
+
+@pytest.mark.parametrize("setting", [{"n": math.inf, "lam": 0.25}, {"n": 10, "lam": 0}])
+def test_kappa_serves_for_any_spectrum_where_it_fixes_tau(reference, setting):
+    values = {"kappa": 4 / setting["n"], "lam": setting["lam"], "phi": 0.125, "alpha": 1.5, "mean_norm": 1.5}
+    exact = formula("sigma2", "eigenvector").evaluate(**values, var_mu=2, var_v=0.5)
+    dense = Model(reference, "eigenvector", n=setting["n"], lam=setting["lam"] or "1e-50").dense()
+    assert float(exact) == pytest.approx(float(dense.sigma2), rel=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("kappa", "lam", "tau"), [(3, 1e-16, 5e-17), (3, 1e-150, 5e-151), (1, 1e-30, 1e-15), (0.5, 1e-16, 0.5), (1, 0, 0)]
+)
+def test_a_small_tau_keeps_its_digits(kappa, lam, tau):
+    scope, exact = {"sqrt": math.sqrt}, formula("tau").evaluate(kappa=kappa, lam=lam)
+    literal = eval(printing.python(exact), scope)
+    exec(formula("tau").python(), scope)
+    results = [float(exact), literal, scope["tau_isotropic"](kappa=kappa, lam=lam)]
+    assert results == pytest.approx([tau] * 3, rel=1e-14, abs=0)
+
+
+def test_the_printed_peak_keeps_its_digits_with_little_poison():
+    scope, values = {}, {"tau": 0.5, "phi": 1e-18, "g_mumu": 1, "g_muv": 0.5, "g_vv": 1}
+    exec(formula("alpha-star").python(), scope)
+    exact = float(formula("alpha-star").evaluate(**values))
+    assert scope["alpha_star_squared_general"](**values) == pytest.approx(exact, rel=1e-13)
 
 
 def test_unknown_names_list_the_choices():

@@ -1,42 +1,36 @@
-"""From Theorem 1 to the projections and their peak, for any trigger."""
+"""From Theorem 1 to the projections and their peak, for any trigger and poison with the mean αv + βμ."""
 
 from functools import cache
 
 import sympy
 from sympy import Expr, Matrix, Symbol
 
+from backdoor_theory.model.attacks import ATTACKS
+from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.normal import expectation
 from backdoor_theory.symbolic.shape import coefficients, in_powers, root, tidy
 from backdoor_theory.symbolic.steps import Derivation
-from backdoor_theory.symbolic.symbols import (
-    alpha,
-    alpha_star,
-    delta,
-    eta1,
-    eta2,
-    g_mumu,
-    g_muv,
-    g_vv,
-    gamma,
-    h_mu,
-    h_v,
-    h_v_peak,
-    phi,
-    sigma2,
-    tau,
-)
+from backdoor_theory.symbolic.symbols import alpha, delta, eta1, eta2, h_mu, h_v, phi, sigma2, tau
 
 L, prox, f, t, u, E, M_1, M_2 = sympy.symbols("L prox f t u E M_1 M_2", real=True)
 n_eps, d_eps, F_eps, alpha_0 = sympy.symbols("n_epsilon d_epsilon F_epsilon alpha_0", real=True)
 A_eps, B, C_eps, D_proj, Delta_G = sympy.symbols("A_epsilon B C_epsilon D_proj Delta_G", positive=True)
 
-# The model of eq 1, in the basis (μ, v). Row c of MEANS is the mean of component c.
+#: The β of each attack that has formulas.
+BETAS = {name: sympy.Integer(attack.mean(alpha, lean=0)[0]) for name, attack in ATTACKS.items()}
+BETAS["leaning"] = ATTACKS["relabel"].mean(alpha, s.lean)[0]
+PAPER = BETAS["relabel"]
+
 WEIGHTS = Matrix([1 - phi, phi])
-MEANS = Matrix([[1, 0], [-1, alpha]])
-GRAM = Matrix([[g_mumu, g_muv], [g_muv, g_vv]])
+GRAM = Matrix([[s.g_mumu, s.g_muv], [s.g_muv, s.g_vv]])
 
 ETA, MARGINS = Matrix([eta1, eta2]), Matrix([M_1, M_2])
 DETERMINANT = {Delta_G: GRAM.det()}
+
+
+def means(beta: Expr) -> Matrix:
+    """The model of eq 1: row c is the mean of component c, in the basis (μ, v)."""
+    return Matrix([[1, 0], [beta, alpha]])
 
 
 def in_alpha(expression: Expr) -> Expr:
@@ -50,7 +44,7 @@ def slope(top: Expr, bottom: Expr, variable: Symbol) -> Expr:
 
 
 @cache
-def fixed_point() -> Derivation:
+def fixed_point(beta: Expr) -> Derivation:
     d = Derivation("Theorem 1 under the squared loss")
     loss = (1 - t) ** 2 / 2
     minimiser = root((delta * loss.subs(t, u) + (u - t) ** 2 / 2).diff(u), u)
@@ -63,8 +57,8 @@ def fixed_point() -> Derivation:
     curvature = -d[f].diff(t)
     d.step(
         "tau",
-        r"""So $f'$ is constant, and $\tau = \mathbb{E}[-f']$ needs no integral. With $\delta = \operatorname{tr}[CR]/n$
-        this is one equation for $\tau$ alone. It holds neither $\alpha$ nor $\phi$, so from here on $\tau$ is a known
+        r"""So $f'$ is constant, and $\tau = \mathbb{E}[-f']$ needs no integral. Since $\delta$ depends only on
+        $\tau$, $\lambda$ and the spectrum, this fixes $\tau$ whatever the attack is. From here on $\tau$ is a known
         number, and we use it in place of $\delta$.""",
         {tau: curvature, f: tidy(d[f] * tau / curvature, t)},
     )
@@ -76,13 +70,14 @@ def fixed_point() -> Derivation:
         r"""The margin of component $c$ is normal with mean $M_c$ and variance $\sigma^2$. The mean of $f$ gives
         $\eta_c$ (eq 12), and the mean of $f^2$ gives $\gamma$. Here $E$ is the mean square by which the $M_c$ miss the
         target 1.""",
-        {**etas, E: misfit, gamma: tidy(WEIGHTS.dot(squares) + tau**2 * (E - misfit))},
+        {**etas, E: misfit, s.gamma: tidy(WEIGHTS.dot(squares) + tau**2 * (E - misfit))},
     )
-    margins = {M: tidy(value, eta2, eta1) for M, value in zip(MARGINS, MEANS * GRAM * MEANS.T * ETA, strict=True)}
+    products = means(beta) * GRAM * means(beta).T * ETA
+    margins = {M: tidy(value, eta2, eta1) for M, value in zip(MARGINS, products, strict=True)}
     d.step(
         "margins",
-        r"""The mean of $\theta$ is $R(\eta_1\mu_1 + \eta_2\mu_2)$, with $\mu_1 = \mu$ and $\mu_2 = \alpha v - \mu$. Its
-        products with $\mu_1$ and $\mu_2$ see $R$ only through the Gram matrix $G$ of $(\mu, v)$, whose entries are
+        r"""The mean of $\theta$ is $R(\eta_1\mu_1 + \eta_2\mu_2)$, and the $M_c$ are its products with $\mu_1$ and
+        $\mu_2$. They depend on $R$ only through the Gram matrix $G$ of $(\mu, v)$, whose entries are
         $g_{\mu\mu} = \mu^\top R\mu$, $g_{\mu v} = \mu^\top Rv$ and $g_{vv} = v^\top Rv$.""",
         margins,
     )
@@ -109,13 +104,13 @@ def fixed_point() -> Derivation:
 
 
 @cache
-def projections() -> Derivation:
-    d = Derivation("The two projections", after=fixed_point())
-    linear = dict(zip([h_mu, h_v], GRAM * MEANS.T * ETA, strict=True))
+def projections(beta: Expr) -> Derivation:
+    d = Derivation("The two projections", after=fixed_point(beta))
+    linear = dict(zip([h_mu, h_v], GRAM * means(beta).T * ETA, strict=True))
     d.step(
         "project",
-        r"Project the mean of $\theta$ on $\mu$ and on $v$. The margins are the same two numbers, recombined.",
-        {**linear, **dict(zip(MARGINS, MEANS * Matrix([h_mu, h_v]), strict=True))},
+        r"Project the mean of $\theta$ on $\mu$ and on $v$. The two margins are combinations of these projections.",
+        {**linear, **dict(zip(MARGINS, means(beta) * Matrix([h_mu, h_v]), strict=True))},
     )
     d.step(
         "proposition-9",
@@ -126,14 +121,14 @@ def projections() -> Derivation:
 
 
 @cache
-def peak() -> Derivation:
-    d = Derivation("The peak of the trigger projection", after=projections())
+def peak(beta: Expr) -> Derivation:
+    d = Derivation("The peak of the trigger projection", after=projections(beta))
     above, below = [n_eps, A_eps], [B, d_eps, C_eps]
     top, bottom = in_powers(alpha, above), in_powers(alpha, below)
     values = coefficients(d[h_v * D_proj], alpha) + coefficients(d[D_proj], alpha)
     d.step(
         "coefficients",
-        r"""In $\alpha$, $h_v$ is a line $n_\epsilon + A_\epsilon\alpha$ over a parabola
+        r"""In $\alpha$, $h_v$ is the line $n_\epsilon + A_\epsilon\alpha$ divided by the parabola
         $B + d_\epsilon\alpha + C_\epsilon\alpha^2$. The overlap $\epsilon = g_{\mu v}$ is a factor of $n_\epsilon$ and
         $d_\epsilon$, and the other three are positive.""",
         {name: in_alpha(value) for name, value in zip(above + below, values, strict=True)},
@@ -147,15 +142,18 @@ def peak() -> Derivation:
     )
     about_zero = rise.subs(n_eps, root(top.subs(alpha, alpha_0), n_eps)).subs(alpha, alpha_0 + t)
     radicand = sympy.collect(root(about_zero.expand(), t**2).expand(), C_eps)
+    place, height = alpha_0 + sympy.sqrt(radicand), top.diff(alpha) / bottom.diff(alpha)
+    if beta != PAPER:  # F_ε(0) may then be negative. If it is and neither root is positive, h_v is highest at α = 0.
+        place, height = sympy.Max(0, place), top / bottom
     d.step(
         "alpha-star",
         r"""$F_\epsilon$ is symmetric about the zero $\alpha_0$ of $h_v$. Complete the square there, and take the larger
         root.""",
-        {alpha_0: root(top, alpha), alpha_star: alpha_0 + sympy.sqrt(radicand)},
+        {alpha_0: root(top, alpha), s.alpha_star: place},
     )
     d.step(
         "peak-value",
         r"Where a quotient is stationary, it equals the quotient of the two derivatives.",
-        {h_v_peak: (top.diff(alpha) / bottom.diff(alpha)).subs(alpha, alpha_star)},
+        {s.h_v_peak: height.subs(alpha, s.alpha_star)},
     )
     return d

@@ -3,37 +3,20 @@
 from functools import cache
 
 import sympy
-from sympy import Expr, Symbol
+from sympy import Derivative, Expr, Symbol
 
-from backdoor_theory.symbolic.derivations.general import D_proj, E
+from backdoor_theory.symbolic import symbols as s
+from backdoor_theory.symbolic.derivations.general import PAPER, D_proj, E
 from backdoor_theory.symbolic.derivations.orthogonal import orthogonal
 from backdoor_theory.symbolic.derivations.variance import S, variance
 from backdoor_theory.symbolic.normal import Phi
 from backdoor_theory.symbolic.shape import coefficients, root, tidy, written_out
 from backdoor_theory.symbolic.steps import Derivation
-from backdoor_theory.symbolic.symbols import (
-    a_mumu,
-    a_vv,
-    alpha,
-    alpha_dip,
-    alpha_reach,
-    alpha_test,
-    attack_success,
-    b_mu,
-    b_v,
-    clean_accuracy,
-    g_mumu,
-    g_vv,
-    h_mu,
-    h_v,
-    phi,
-    rho,
-    sigma2,
-    tau,
-)
+from backdoor_theory.symbolic.symbols import alpha, b_mu, b_v, g_mumu, g_vv, h_mu, h_v, phi, rho, sigma2, tau
 
-x, y, c, D, N, Q, V, V_0, V_4, W_1 = sympy.symbols("x y c D N Q V V_0 V_4 W_1", positive=True)
-W_0, Z, P, gain = sympy.symbols("W_0 Z P gain", real=True)
+psi, Q, V = sympy.symbols("psi Q V", positive=True)
+N, W_0, P, gain = sympy.symbols("N W_0 P gain", real=True)
+PSI = tau * phi * g_vv * alpha**2
 
 
 def score_slope(top: Expr, square: Expr, variable: Symbol) -> Expr:
@@ -41,106 +24,132 @@ def score_slope(top: Expr, square: Expr, variable: Symbol) -> Expr:
     return 2 * top.diff(variable) * square - top * square.diff(variable)
 
 
-def _named(d: Derivation, *names: Symbol) -> dict[Expr, Expr]:
-    return {name: d.results[name] for name in names}
+def _in_psi(d: Derivation, expression: Expr, *names: Symbol) -> Expr:
+    """`expression` with ψ in place of g_vv, and with `names` in place of the factors that they stand for."""
+    return tidy(d[expression].xreplace({g_vv: root(PSI - psi, g_vv)}), psi, b_v, b_mu, rho, names=d.recall(*names))
+
+
+def _score(d: Derivation, score: Expr) -> Expr:
+    """A mean margin over σ, from the general derivation. The denominator of both cancels."""
+    numerators = {h: d.results[h * D_proj] for h in (h_mu, h_v)}
+    general = variance(PAPER).results[score].args[0]
+    return sympy.powdenest(general.xreplace(numerators | {sigma2: d.results[sigma2] * D_proj**2}), force=True)
 
 
 @cache
-def accuracy() -> Derivation:
-    d = Derivation("Clean accuracy", after=orthogonal())
+def accuracy(beta: Expr) -> Derivation:
+    d = Derivation("Clean accuracy", after=orthogonal(beta))
     d.specialise(
         "ratios",
-        r"""Measure the Gram matrix under $RCR$ against that under $R$. The ratios $b_\mu$ and $b_v$ lie between 0 and
-        1, and are small along directions where $\lambda$ outweighs the variance.""",
-        {a_mumu: b_mu * g_mumu / tau, a_vv: b_v * g_vv / tau},
+        r"""Express the Gram matrix under $RCR$ through that under $R$. The ratios $b_\mu$ and $b_v$ lie between 0 and
+        1, and are small along directions where $\lambda$ is large compared with the variance.""",
+        {s.a_mumu: b_mu * g_mumu / tau, s.a_vv: b_v * g_vv / tau},
     )
-
-    def scaled(quantity: Expr, *names: Symbol) -> Expr:
-        return tidy(d[quantity].xreplace({g_mumu: x / tau, g_vv: y / (tau * phi * alpha**2)}), names=_named(d, *names))
-
-    d.step(
-        "scale",
-        r"The formulas shorten in terms of the strength $x$ of the signal and the strength $y$ of the poison.",
-        {x: tau * g_mumu, c: tau * phi * g_vv, y: c * alpha**2},
-    )
-    benign, triggered = scaled(h_mu * D_proj), scaled(alpha * h_v * D_proj)
-    factors = {N: benign / x, Q: triggered / y}
+    benign, triggered = tau * g_mumu, PSI / alpha
     d.step(
         "projections",
-        r"Rewrite the projections in them, and name the factors.",
+        r"""Clean accuracy depends on $\alpha$ only through $\psi$, which measures the strength of the poison. Name one
+        factor in the numerator of each projection.""",
         {
-            D * h_mu: tidy(benign, names=factors),
-            D * alpha * h_v: tidy(triggered, names=factors),
-            **factors,
-            D: scaled(D_proj),
+            psi: PSI,
+            h_mu * D_proj: benign * N,
+            h_v * D_proj: triggered * Q,
+            N: _in_psi(d, h_mu * D_proj / benign),
+            Q: _in_psi(d, h_v * D_proj / triggered),
         },
     )
-    pieces = {total: sympy.Add(*(scaled(term * D_proj**2, N, Q) for term in d.results[total].args)) for total in (S, E)}
-    top, bottom = sympy.fraction(variance().results[sigma2])
+    sums = {total: sum(_in_psi(d, term * D_proj**2, N, Q) for term in d.results[total].args) for total in (S, E)}
+    top, bottom = sympy.fraction(variance(beta).results[sigma2])
     d.step(
         "variance",
-        r"The signal and the misfit are sums of squares over $D^2$, and so is the variance.",
-        {V: top.xreplace(pieces), sigma2: V / (bottom * D**2)},
-    )
-    spread = sympy.powdenest(sympy.sqrt(d.results[sigma2]), force=True)
-    d.step("accuracy", r"The denominator $D$ cancels from $h_\mu/\sigma$.", {clean_accuracy: Phi(x * N / D / spread)})
-    names = _named(d, N, Q, V)
-    top, square = written_out(N, names), written_out(V, names)
-    rise, common = score_slope(top, square, y), _named(d, Q)
-    constant, rate = (tidy(value / (phi * Q), b_v, rho, names=common) for value in coefficients(rise, y))
-    line = {W_0: tidy(-constant, b_v, rho, names=common), W_1: rate}
-    d.step(
-        "slope",
-        r"""Accuracy moves with $N^2/V$. Its slope in $y$ has one factor that can change sign, and that factor is
-        linear.""",
-        {**line, sympy.Derivative(N**2 / V, y): N * tidy(rise, y, names=line | common) / V**2},
+        r"""Put these into the variance. The term of $V$ with $b_\mu$ comes from the mean, that with $b_v$ from the
+        trigger, and that with $\rho$ from the noise.""",
+        {V: top.xreplace(sums), sigma2: V / (bottom * D_proj**2)},
     )
     d.step(
-        "dip",
-        r"""So accuracy rises throughout if $W_0 \le 0$. If $W_0 > 0$ it first dips, and is lowest at $y = W_0/W_1$.
-        Without noise ($\rho = 0$) it always dips.""",
-        {alpha_dip**2: root(W_1 * d.results[y] - W_0, alpha**2)},
+        "accuracy",
+        r"The denominator cancels from $h_\mu/\sigma$.",
+        {s.clean_accuracy: Phi(_score(d, s.clean_accuracy))},
     )
-    ends, (first, _, last) = coefficients(top, y), coefficients(square, y)
-    d.step(
-        "ends",
-        r"""Compare $N^2/V$ at $y = 0$ and as $y \to \infty$, where $V \approx V_4y^2$. The change in accuracy has the
-        sign of the last line. That is positive with noise and zero without, so the noise floor is why a strong trigger
-        helps accuracy.""",
-        {
-            V_0: tidy(first, b_mu, rho),
-            V_4: tidy(last, b_mu, rho),
-            gain: tidy(ends[1] ** 2 * first - ends[0] ** 2 * last, names=_named(d, Q)),
-        },
-    )
+    if beta == PAPER:
+        _accuracy_along_alpha(d)
     return d
 
 
+def _accuracy_along_alpha(d: Derivation) -> None:
+    names = d.recall(N, Q)
+    top, terms = d.results[N], [written_out(term, names) for term in d.results[V].args]
+    parts = [tidy(score_slope(top, term, psi), psi, names=d.recall(Q)) for term in terms]
+    numerator = 2 * V * Derivative(N, psi) - N * Derivative(V, psi)
+    d.step(
+        "quotient-rule",
+        r"""Accuracy rises where $N^2/V$ does, so differentiate that in $\psi$. The bracket is linear in $V$, and we
+        take the three terms of $V$ in turn. The mean's term is a multiple of $N^2$, so it contributes nothing. In the
+        noise's term the squares of $\psi$ cancel.""",
+        {Derivative(N**2 / V, psi): N * numerator / V**2, numerator: sympy.Add(*parts)},
+    )
+    rise = written_out(sympy.Add(*parts), names)
+    offset = {W_0: tidy(-rise.subs(psi, 0) / (phi * Q), b_v, rho, names=d.recall(Q))}
+    rate = tidy(rise.diff(psi) / (phi * Q), b_v, rho, names=d.recall(Q))
+    d.step(
+        "slope",
+        r"Both contributions have the factor $\phi Q$. What is left is a line in $\psi$ with a positive slope.",
+        {numerator: phi * Q * (rate * psi - W_0), **offset},
+    )
+    d.step(
+        "dip",
+        r"""So accuracy rises throughout if $W_0 \le 0$. If $W_0 > 0$ it first falls, and is lowest where the line is
+        zero. Without noise ($\rho = 0$), $W_0$ is always positive.""",
+        {s.alpha_dip**2: root(rate * PSI - W_0, alpha**2)},
+    )
+    above, below = coefficients(top**2, psi), coefficients(sympy.Add(*terms), psi)
+    d.step(
+        "ends",
+        r"""$N^2$ and $V$ are quadratics in $\psi$. Their quotient starts as that of their constant terms, and tends to
+        that of their leading coefficients. Cross-multiplying shows that the change in accuracy has the sign of the
+        following product, which is positive with noise and zero without.""",
+        {gain: tidy(above[-1] * below[0] - above[0] * below[-1], names=d.recall(Q))},
+    )
+
+
 @cache
-def attack() -> Derivation:
-    d = Derivation("Attack success", after=accuracy())
-    score = variance().results[attack_success].args[0]
-    top = (score * sympy.sqrt(sigma2)).xreplace({h_mu: x * N, h_v: d.results[y] * Q / alpha})
+def attack(beta: Expr) -> Derivation:
+    d = Derivation("Attack success", after=accuracy(beta))
+    score = _score(d, s.attack_success)
     d.step(
         "attack-success",
-        r"The mean score of a triggered sample is $Z/D$, and $D$ cancels again.",
-        {Z: top, attack_success: d.results[clean_accuracy].subs(x * N, Z)},
+        r"The denominator cancels from the score of a triggered sample too.",
+        {s.attack_success: Phi(score)},
     )
-    names = _named(d, y, N, Q, V)
-    line = written_out(top, names)
-    rise = score_slope(line, written_out(V, names), alpha)
+    if beta != PAPER:
+        return d
+    margin, square = score * sympy.sqrt(V) / sympy.sqrt(1 - rho), written_out(V, d.recall(N, V))
+    d.step(
+        "chain-rule",
+        r"""Differentiate the two terms of the score in $\alpha$. The first is a multiple of $\alpha/\sqrt V$, in whose
+        slope the term of $V$ that is linear in $\psi$ cancels. The second is a multiple of $N/\sqrt V$, whose slope in
+        $\psi$ we have just found.""",
+        {
+            Derivative(psi, alpha): _in_psi(d, PSI.diff(alpha)),
+            Derivative(alpha / sympy.sqrt(V), alpha): (V - psi * Derivative(V, psi)) / V ** sympy.Rational(3, 2),
+            V - psi * Derivative(V, psi): tidy(square - psi * square.diff(psi), psi, b_mu, rho, names=d.recall(Q)),
+        },
+    )
+    factor = PSI / alpha**2 * Q
+    parts = [_in_psi(d, score_slope(d[term], d[V], alpha) / (2 * factor), Q, W_0) for term in margin.args]
     d.step(
         "peak",
-        r"""The slope of $Z/\sqrt{V}$ in $\alpha$ is a positive multiple of a quartic $P$. Its coefficients change sign
-        once, so by Descartes' rule it has one positive root, where attack success peaks. In general that is not where
-        $h_v$ peaks.""",
-        {P: tidy(rise / (2 * c * Q), alpha, names=_named(d, V_0, V_4, W_0, W_1, Q))},
+        r"""Add the two slopes. Since $\psi$ is a multiple of $\alpha^2$, $P$ is a quartic in $\alpha$ with no square
+        term. Its constant term is positive and its two highest terms are negative, so the coefficients change sign once
+        whatever the sign of $W_0$. By Descartes' rule it has one positive root, where attack success peaks.""",
+        {Derivative(margin / sympy.sqrt(V), alpha): factor * P / V ** sympy.Rational(3, 2), P: sympy.Add(*parts)},
     )
+    least = root(sympy.discriminant(d[margin], alpha).expand(), s.alpha_test**2)
     d.step(
         "reach",
-        r"""Attack success reaches one half where $Z \ge 0$. In $\alpha$, $Z$ is a downward parabola that starts below
-        zero, so its discriminant decides. Some $\alpha$ reaches one half exactly if
+        r"""Attack success reaches one half where the numerator of the score is not negative. In $\alpha$ that is a
+        downward parabola that starts below zero, so its discriminant decides. Some $\alpha$ reaches one half exactly if
         $\alpha_{\mathrm{test}} \ge \alpha_{\mathrm{reach}}$, whatever the noise.""",
-        {alpha_reach**2: tidy(root(sympy.discriminant(line, alpha).expand(), alpha_test**2), names=_named(d, Q))},
+        {s.alpha_reach**2: tidy(least, names=d.recall(Q))},
     )
     return d

@@ -3,61 +3,71 @@
 from functools import cache
 
 import sympy
+from sympy import Expr, Symbol
 
-from backdoor_theory.symbolic.derivations.general import B, D_proj, fixed_point
+from backdoor_theory.symbolic import symbols as s
+from backdoor_theory.symbolic.derivations.general import PAPER, B, D_proj, fixed_point
 from backdoor_theory.symbolic.derivations.orthogonal import A_v, C, beta_mu, beta_v, derivatives
 from backdoor_theory.symbolic.derivations.scores import attack
-from backdoor_theory.symbolic.shape import coefficients, root, tidy
+from backdoor_theory.symbolic.shape import Definitions, coefficients, root, surd, tidy
 from backdoor_theory.symbolic.steps import Derivation
-from backdoor_theory.symbolic.symbols import (
-    alpha,
-    alpha_star,
-    b_mu,
-    b_v,
-    delta,
-    eta1,
-    eta2,
-    g_mumu,
-    g_vv,
-    h_mu,
-    h_v,
-    h_v_peak,
-    kappa,
-    lam,
-    mean_norm,
-    phi,
-    rho,
-    tau,
-    var_mu,
-    var_v,
-)
+from backdoor_theory.symbolic.symbols import alpha, h_mu, h_v, kappa, lam, omega, phi, tau, var_mu, var_v
 
 A_mu, B_v, P_mu, Q_mu, D_eig = sympy.symbols("A_mu B_v P_mu Q_mu D_eig", positive=True)
 
 
-def resolvent(eigenvalue: sympy.Expr) -> sympy.Expr:
+def resolvent(eigenvalue: Expr) -> Expr:
     """What R multiplies an eigenvector of C by."""
     return 1 / (lam + tau * eigenvalue)
 
 
 @cache
-def tau_quadratic() -> sympy.Expr:
+def tau_quadratic() -> Expr:
     """The equation for τ when C = I, as a monic quadratic that vanishes at τ."""
-    residual = tau - fixed_point().results[tau].subs(delta, kappa * resolvent(1))
+    residual = tau - fixed_point(PAPER).results[tau].subs(s.delta, kappa * resolvent(1))
     return sympy.Poly(sympy.numer(tidy(residual)), tau).monic().as_expr()
 
 
+def _larger_root(monic: Expr, variable: Symbol) -> Expr:
+    constant, linear, _ = coefficients(monic, variable)
+    return (sympy.sqrt(linear**2 - 4 * constant) - linear) / 2
+
+
 @cache
-def eigenvector() -> Derivation:
-    d = Derivation("Eigenvectors", after=attack())
+def _explicit() -> dict[Expr, Expr]:
+    """ω, ρ and τ for C = I, in terms of κ and λ. The quadratic for τ becomes one for ω, with the same discriminant."""
+    in_omega = sympy.Poly(sympy.numer(tidy(tau_quadratic().subs(tau, lam / (omega - 1)))), omega).monic().as_expr()
+    explicit_tau = _larger_root(tau_quadratic(), tau)
+    radical = sympy.sqrt(surd(explicit_tau)[2])
+    return {omega: (radical - coefficients(in_omega, omega)[1]) / 2, s.rho: kappa / omega**2, tau: explicit_tau}
+
+
+def without_tau(equations: Definitions) -> dict[Expr, Expr]:
+    """The equations of an isotropic formula in terms of κ and λ. Putting λ = τ(ω − 1) cancels τ from most of them."""
+    quantity, explicit = next(iter(equations)), _explicit()
+    inlined, kept = {lam: tau * (omega - 1)}, {}
+    for left, right in reversed(list(equations.items())):
+        right = explicit.get(left, right.xreplace(inlined))
+        if right.has(tau) and right.is_rational_function():
+            right = tidy(right)
+        if left not in (quantity, s.rho) and (right.has(tau) or left.name in s.PARAMETERS):
+            inlined[left] = right
+        else:
+            kept = {left: right.xreplace({tau: explicit[tau]})} | kept
+    return kept | ({omega: explicit[omega]} if quantity != tau else {})
+
+
+@cache
+def eigenvector(beta: Expr) -> Derivation:
+    d = Derivation("Eigenvectors", after=attack(beta))
     d.specialise(
         "assume",
         r"If $C\mu = s_\mu^2\mu$ and $Cv = s_v^2v$, then $R$ only rescales $\mu$ and $v$.",
         {
-            g_mumu: mean_norm**2 * resolvent(var_mu),
-            g_vv: resolvent(var_v),
-            b_mu: tau * var_mu * resolvent(var_mu),
-            b_v: tau * var_v * resolvent(var_v),
+            s.g_mumu: s.mean_norm**2 * resolvent(var_mu),
+            s.g_vv: resolvent(var_v),
+            s.b_mu: tau * var_mu * resolvent(var_mu),
+            s.b_v: tau * var_v * resolvent(var_v),
         },
     )
     scale = resolvent(var_mu) * resolvent(var_v)
@@ -75,18 +85,20 @@ def eigenvector() -> Derivation:
     d.step(
         "corollary-4",
         r"""This is Corollary 4 (eqs 7 and 8). A larger $s_v^2$ enlarges $B_v$, which lowers $h_v$ and moves its peak
-        out.""",
+        to a larger $\alpha$.""",
         {
             **{h: tidy(d[h * D_eig], names=names) / D_eig for h in (h_mu, h_v)},
-            alpha_star**2: tidy(d[alpha_star**2], names=names),
-            h_v_peak: sympy.sqrt(tidy(d[h_v_peak] ** 2, names=names)),
+            s.alpha_star**2: tidy(d[s.alpha_star**2], names=names),
+            s.h_v_peak: sympy.sqrt(tidy(d[s.h_v_peak] ** 2, names=names)),
         },
     )
     d.step(
         "weights",
         r"The weights of the two components have the same denominator.",
-        {eta: tidy(d[eta * D_eig], names=names) / D_eig for eta in (eta1, eta2)},
+        {eta: tidy(d[eta * D_eig], names=names) / D_eig for eta in (s.eta1, s.eta2)},
     )
+    if beta != PAPER:
+        return d
     d.step(
         "slopes",
         r"The slopes keep the signs that they have for any orthogonal trigger.",
@@ -95,36 +107,39 @@ def eigenvector() -> Derivation:
     d.step(
         "variance",
         r"The weights of eq 27 become those of eq 11.",
-        {beta: tidy(d[beta]) for beta in (beta_mu, beta_v)},
+        {weight: tidy(d[weight]) for weight in (beta_mu, beta_v)},
     )
     return d
 
 
 @cache
-def isotropic() -> Derivation:
-    d = Derivation("Isotropic data", after=eigenvector())
+def isotropic(beta: Expr) -> Derivation:
+    d = Derivation("Isotropic data", after=eigenvector(beta))
     d.specialise("assume", r"If $C = I$, every vector is an eigenvector.", {var_mu: sympy.S.One, var_v: sympy.S.One})
     d.step(
         "corollary-10",
         r"Corollary 4 becomes Corollary 10 (eqs 19 to 21).",
         {
             quantity: d.results[quantity].xreplace({name: d[name] for name in (A_mu, B_v, P_mu, Q_mu)})
-            for quantity in (D_eig, h_mu, h_v, alpha_star**2)
+            for quantity in (D_eig, h_mu, h_v, s.alpha_star**2)
         },
     )
-    step = kappa * resolvent(1)
-    quadratic = tau_quadratic()
-    constant, linear, _ = coefficients(quadratic, tau)
     d.step(
         "tau",
         r"""The trace is now explicit, and the equation for $\tau$ is a quadratic. Its roots have the product
         $-\lambda$, so one is positive.""",
-        {delta: step, tau: (sympy.sqrt(linear**2 - 4 * constant) - linear) / 2},
+        {s.delta: kappa * resolvent(1), tau: _larger_root(tau_quadratic(), tau)},
     )
     d.specialise(
         "rho",
-        r"""The gain of the noise loop is $\kappa\tau^2/(\lambda + \tau)^2$. The equation for $\tau$ removes $\kappa$
-        from it.""",
-        {rho: tidy(root(quadratic, kappa) * (tau * resolvent(1)) ** 2)},
+        r"Here $\rho = \kappa\tau^2/(\lambda + \tau)^2$, and the equation for $\tau$ removes $\kappa$ from it.",
+        {s.rho: tidy(root(tau_quadratic(), kappa) * (tau * resolvent(1)) ** 2)},
+    )
+    d.step(
+        "omega",
+        r"""Put $\omega = 1 + \lambda/\tau$, so that $\tau g_{vv} = b_\mu = b_v = 1/\omega$ and $\rho =
+        \kappa/\omega^2$. Then $\tau$ cancels from the projections and the scores. Its equation becomes a quadratic for
+        $\omega$, whose larger root is the one above 1.""",
+        {omega: _explicit()[omega]},
     )
     return d

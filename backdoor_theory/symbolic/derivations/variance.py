@@ -3,41 +3,28 @@
 from functools import cache
 
 import sympy
-from sympy import Matrix
+from sympy import Expr, Matrix
 
-from backdoor_theory.symbolic.derivations.general import ETA, MEANS, peak
+from backdoor_theory.symbolic import symbols as s
+from backdoor_theory.symbolic.derivations.general import ETA, means, peak
 from backdoor_theory.symbolic.normal import Phi
 from backdoor_theory.symbolic.shape import root, tidy
 from backdoor_theory.symbolic.steps import Derivation
-from backdoor_theory.symbolic.symbols import (
-    a_mumu,
-    a_muv,
-    a_vv,
-    alpha_test,
-    attack_success,
-    clean_accuracy,
-    gamma,
-    h_mu,
-    h_v,
-    rho,
-    sigma2,
-    tau,
-    zeta,
-)
+from backdoor_theory.symbolic.symbols import gamma, h_mu, h_v, rho, sigma2, tau, zeta
 
 eta_mu, eta_v, S = sympy.symbols("eta_mu eta_v S", real=True)
 COORDINATES = Matrix([eta_mu, eta_v])
-GRAM_RCR = Matrix([[a_mumu, a_muv], [a_muv, a_vv]])
+GRAM_RCR = Matrix([[s.a_mumu, s.a_muv], [s.a_muv, s.a_vv]])
 
 
 @cache
-def variance() -> Derivation:
-    d = Derivation("The variance and the scores", after=peak())
+def variance(beta: Expr) -> Derivation:
+    d = Derivation("The variance and the scores", after=peak(beta))
     d.step(
         "coordinates",
         r"""Write the mean of $\theta$ as $R(\eta_\mu\mu + \eta_v v)$. The trigger's coordinate carries a factor
         $\alpha$.""",
-        dict(zip(COORDINATES, MEANS.T * ETA, strict=True)),
+        dict(zip(COORDINATES, means(beta).T * ETA, strict=True)),
     )
     split = {sigma2: S + zeta, S: COORDINATES.dot(GRAM_RCR * COORDINATES).expand(), zeta: gamma * rho / tau**2}
     d.step(
@@ -50,8 +37,9 @@ def variance() -> Derivation:
     solved = root(sigma2 - split[sigma2].subs(zeta, split[zeta]).subs(gamma, d.results[gamma]), sigma2)
     d.step(
         "solve",
-        r"""The noise feeds on itself, since $\gamma$ holds $\sigma^2$. The loop is linear, with gain $\rho$. Every
-        eigenvalue of $\tau CR$ is below 1, so $\rho \le \tau\delta = 1 - \tau$, and the loop can be closed.""",
+        r"""Since $\gamma$ contains $\sigma^2$, this is a linear equation for $\sigma^2$, with the coefficient $1 -
+        \rho$. Every eigenvalue of $\tau CR$ is below 1, so $\rho \le \tau\delta = 1 - \tau$, and the coefficient is
+        positive.""",
         {sigma2: tidy(solved), gamma: tidy(d.results[gamma].subs(sigma2, solved))},
     )
     d.step(
@@ -60,8 +48,8 @@ def variance() -> Derivation:
         $\alpha_{\mathrm{test}}v$ has mean $\alpha_{\mathrm{test}}v - \mu$, and the attack succeeds if its score is
         positive.""",
         {
-            clean_accuracy: Phi(h_mu / sympy.sqrt(sigma2)),
-            attack_success: Phi((alpha_test * h_v - h_mu) / sympy.sqrt(sigma2)),
+            s.clean_accuracy: Phi(h_mu / sympy.sqrt(sigma2)),
+            s.attack_success: Phi((s.alpha_test * h_v - h_mu) / sympy.sqrt(sigma2)),
         },
     )
     return d
