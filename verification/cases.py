@@ -63,6 +63,7 @@ TILTED = (Rational(3, 5), Rational(4, 5))
 
 PLANE = Model((1, 1), (1, 0), (0, 1), 1, QUARTER)
 TILTED_PLANE = Model((1, 1), (1, 0), TILTED, 1, QUARTER)
+NEAR_THE_MEAN = Model((1, 1), (2, 0), TILTED[::-1], 1, QUARTER)
 FLAT_PLANE = Model((1, HALF), (1, 0), (0, 1), 1, QUARTER)
 THREE_AXES = Model((1, QUARTER, 4), (1, 0, 0), (0, 1, 0), 1, QUARTER)
 NOISY_TRIGGER = Model((QUARTER, 4), (2, 0), (0, 1), TENTH, QUARTER)

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 def verify(ids: tuple[str, ...], out: Path | None, output_format: str) -> None:
     """Check every claim of the paper, or show the named claims in full.
 
-    A claim is proved by exact certificates, proved given named analytic steps, refuted by an exact witness, or
-    supported or contradicted by numerical evidence. The exit status is 1 if a verdict differs from the one on record.
+    The verdict says what was shown: proved or refuted by exact certificates, argued in the manual, or cited. The note
+    lists all that it takes on trust. The exit status is 1 if a verdict differs from the one on record.
     """
     from verification import catalogue
 
@@ -47,5 +47,5 @@ def verify(ids: tuple[str, ...], out: Path | None, output_format: str) -> None:
 
 def _row(finding: "Finding") -> dict[str, object]:
     claim = finding.claim
-    note = "false" if claim.correction else f"{len(finding.assumed)} assumed" if finding.assumed else ""
+    note = f"given {', '.join(finding.assumed)}" if finding.assumed else ""
     return {"claim": claim.id, "source": claim.title, "verdict": str(finding.verdict), "note": note}

@@ -1,4 +1,4 @@
-"""The kinds of step that a claim is made of.
+"""The kinds of step that a claim is made of: checks, which are run, and premises, which are taken on trust.
 
 Relations are built unevaluated, so that each gets a certificate and none rests on sympy's own judgement of a sign.
 """
@@ -10,6 +10,7 @@ from typing import Any
 import sympy
 from sympy import Expr, Symbol
 
+from backdoor_theory.symbolic.shape import surd
 from verification.certificates import Certificate
 from verification.decide import decide
 from verification.outcomes import Outcome
@@ -20,26 +21,51 @@ from verification.verdicts import Verdict
 SECONDS = 120  # far more than any step needs, so that a busy machine changes no verdict
 DIGITS = (15, 20)
 
+Comparison = tuple[Any, str, Any]  # the left side, an operator such as "<=", and the right side
 
-@dataclass(frozen=True)
-class Holds:
-    """`relation` holds on the whole domain, wherever `given` does. `printed` marks a formula copied from the paper."""
+
+def relation(left: Any, operator: str, right: Any) -> Any:
+    return sympy.Rel(left, right, operator, evaluate=False)
+
+
+class Check:
+    """A step that is run. It may have a relation, and hypotheses under which that is to hold."""
 
     text: str
-    relation: Any
-    given: Sequence[Any] = ()
+    comparison: Comparison | None = None
+    hypotheses: Sequence[Comparison] = ()
+
+    @property
+    def relation(self) -> Any:
+        return relation(*self.comparison) if self.comparison else None
+
+    @property
+    def given(self) -> list[Any]:
+        return [relation(*hypothesis) for hypothesis in self.hypotheses]
+
+    def run(self) -> Outcome:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Holds(Check):
+    """The comparison holds for every model that meets the hypotheses. `printed` marks a formula from the paper."""
+
+    text: str
+    comparison: Comparison
+    hypotheses: Sequence[Comparison] = ()
     printed: bool = False
 
     def run(self) -> Outcome:
         return decide(self.relation, self.given, Clock(SECONDS))
 
 
-@dataclass(frozen=True)
-class Fails:
-    """`relation`, which the claim implies, fails at the point `at`."""
+@dataclass(frozen=True, kw_only=True)
+class Fails(Check):
+    """The comparison, which the claim implies, fails at the point `at`."""
 
     text: str
-    relation: Any
+    comparison: Comparison
     at: Mapping[Symbol, Any]
 
     def run(self) -> Outcome:
@@ -51,7 +77,7 @@ class Fails:
 
 
 @dataclass(frozen=True)
-class Exceeds:
+class Exceeds(Check):
     """Numerical evidence: of the two numbers that ``measure(digits)`` returns, the first is the larger."""
 
     text: str
@@ -68,41 +94,48 @@ class Exceeds:
 
 
 @dataclass(frozen=True)
-class Assumed:
+class Premise:
     """A step that is taken on trust."""
 
     text: str
 
-
-Step = Holds | Fails | Exceeds | Assumed
-Steps = Iterator[Step]
-
-
-def relation(left: Any, operator: str, right: Any) -> Any:
-    return sympy.Rel(left, right, operator, evaluate=False)
+    def __str__(self) -> str:
+        return self.text
 
 
-def holds(text: str, left: Any, operator: str, right: Any, *given: tuple[Any, str, Any]) -> Holds:
-    return Holds(text, relation(left, operator, right), tuple(relation(*hypothesis) for hypothesis in given))
+class Assumed(Premise):
+    """A standard theorem, or another named fact, that the checked steps need."""
+
+
+class Cited(Premise):
+    """The source that proves the whole claim."""
+
+
+@dataclass(frozen=True)
+class Argued(Premise):
+    """An analytic argument, which the `page` of the manual writes out. It proves the claim, unless it `refutes` it."""
+
+    page: str
+    refutes: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.text}. The argument is on the manual's page {self.page}"
+
+
+def holds(text: str, left: Any, operator: str, right: Any, *given: Comparison) -> Holds:
+    return Holds(text, (left, operator, right), given)
 
 
 def printed(text: str, formula: Any, derived: Any) -> Holds:
     """The paper's `formula` equals the one that the library derives."""
-    return Holds(text, relation(formula, "==", derived), printed=True)
+    return Holds(text, (formula, "==", derived), printed=True)
 
 
 def fails(text: str, left: Any, operator: str, right: Any, at: Mapping[Symbol, Any]) -> Fails:
-    return Fails(text, relation(left, operator, right), at)
+    return Fails(text=text, comparison=(left, operator, right), at=at)
 
 
-def surd(expression: Expr) -> tuple[Expr, Expr, Expr]:
-    """The a, b and r of a + b·√r."""
-    (root,) = (power for power in expression.atoms(sympy.Pow) if power.exp == sympy.S.Half)
-    line = expression.xreplace({root: (z := sympy.Dummy())})
-    return line.subs(z, 0), line.diff(z), root.base
-
-
-def larger_root(name: str, quadratic: Expr, variable: Symbol, root: Expr) -> Steps:
+def larger_root(name: str, quadratic: Expr, variable: Symbol, root: Expr) -> Iterator[Holds]:
     """Steps which show that `root`, of the form a + b·√r, is the only positive zero of `quadratic`."""
     a, b, r = surd(root)
     lead = quadratic.diff(variable, 2) / 2

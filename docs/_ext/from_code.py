@@ -67,7 +67,7 @@ class Formulas(Generated):
     """The table of closed forms."""
 
     def blocks(self):
-        rows = [(f"`{name}`", summary, next(iter(cases))) for name, (summary, cases) in catalogue.FORMULAS.items()]
+        rows = [(f"`{name}`", e.summary, next(iter(e.quantities))) for name, e in catalogue.FORMULAS.items()]
         yield table(["Name", "Gives", "Widest case"], rows)
 
 

@@ -1,15 +1,19 @@
 import json
+import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import sympy
 from click.testing import CliRunner
 
 import verification
+from backdoor_theory import InputError
 from backdoor_theory.cli import main
 from backdoor_theory.symbolic.symbols import alpha
 from verification import Certificate, Claim, catalogue
-from verification.steps import Assumed, Exceeds, fails, holds, printed, relation
+from verification.steps import Argued, Assumed, Cited, Exceeds, fails, holds, printed, relation
+from verification.verdicts import HOLDING
 
 CLAIMS = verification.claims()
 INVENTORY = """thm1 prop2 cor3 cor4 prop5 prop6 prop7 prop8 prop9 cor10 lemma11 lemma12 lemma13 lemma14 lemma15 lemma16
@@ -40,17 +44,15 @@ def test_the_verdict_is_the_one_on_record(id):
     assert finding.verdict == CLAIMS[id].expected
     assert finding.verdict != "proved" or not finding.assumed
     for step, outcome in finding.checked:
-        if not isinstance(step, Exceeds):
-            assert Certificate.from_json(outcome.certificate.to_json()).verify(
-                step.relation, getattr(step, "given", ())
-            )
+        if step.relation is not None:
+            assert Certificate.from_json(outcome.certificate.to_json()).verify(step.relation, step.given)
     assert finding.markdown().count("$") % 2 == 0
 
 
 def test_each_false_statement_has_a_true_one():
     for claim in CLAIMS.values():
-        if claim.expected in ("refuted", "numerical"):
-            assert CLAIMS[claim.correction].expected in ("proved", "proved_given")
+        if claim.expected in ("refuted", "argued_false", "numerical"):
+            assert CLAIMS[claim.correction].expected in HOLDING
 
 
 @pytest.mark.parametrize("id", CLAIMS)
@@ -74,6 +76,16 @@ def test_every_misprint_fails(id):
         ([holds("", alpha, ">", 0)], "proved"),
         ([holds("", alpha, ">", 0), Assumed("")], "proved_given"),
         ([Assumed("")], "undecided"),
+        ([Cited("")], "cited"),
+        ([Argued("", "")], "argued"),
+        ([holds("", alpha, ">", 0), Argued("", "")], "algebra_checked"),
+        ([holds("", alpha, "<", 0), Argued("", "")], "undecided"),
+        ([Argued("", "", refutes=True)], "argued_false"),
+        ([fails("", alpha, ">", 1, {alpha: 1}), Argued("", "")], "argued_false"),
+        ([holds("", alpha, ">", 0), CLAIMS["table1-corrected"]], "proved"),
+        ([holds("", alpha, ">", 0), CLAIMS["lemma14"]], "proved_given"),
+        ([holds("", alpha, ">", 0), CLAIMS["lemma13"]], "undecided"),
+        ([holds("", alpha, ">", 0), CLAIMS["table1"]], "undecided"),
         ([printed("", alpha, 2 * alpha)], "refuted"),
         ([holds("", alpha, ">", 1)], "undecided"),
         ([fails("", alpha, ">", 1, {alpha: 1})], "refuted"),
@@ -88,6 +100,42 @@ def test_how_steps_add_up(steps, verdict):
     assert Claim("", "", "", verdict, lambda: iter(steps)).run().verdict == verdict
 
 
+def test_assumptions_propagate():
+    finding = verification.verify("prop5")
+    assert [found.claim.id for found in finding.rests_on] == ["thm1", "prop9", "prop2"]
+    assert finding.assumed == ["Theorem 1", "Rayleigh's principle"]
+    assert "proved, given Theorem 1 and Rayleigh's principle" in finding.markdown(brief=True)
+    assert verification.verify("thm1").verdict == "cited"
+
+
+def test_a_cycle_is_an_error():
+    first = Claim("first", "", "", "proved", lambda: iter([second]))
+    second = Claim("second", "", "", "proved", lambda: iter([holds("", alpha, ">", 0), first]))
+    with pytest.raises(InputError, match="cycle: first uses second uses first"):
+        first.run()
+
+
+def test_a_bare_relation_is_no_step():
+    with pytest.raises(InputError, match="neither a step nor a claim"):
+        Claim("bare", "", "", "proved", lambda: iter([alpha > 1])).run()
+
+
+def test_each_argument_stands_in_the_manual():
+    for id in CLAIMS:
+        for premise in verification.verify(id).premises:
+            if isinstance(premise, Argued):
+                page = (Path(__file__).parents[2] / "docs" / f"{premise.page}.md").read_text(encoding="utf-8")
+                assert any(id in line.split() for line in page.splitlines() if "{claim}" in line), id
+
+
+@pytest.mark.parametrize("id", ["cor3", "accuracy", "ordering", "prop7", "best-trigger-corrected"])
+def test_a_finding_can_be_pickled(id):
+    finding = verification.verify(id)
+    copy = pickle.loads(pickle.dumps(finding))
+    assert copy.claim == finding.claim
+    assert (repr(copy), copy.to_dict()) == (repr(finding), finding.to_dict())
+
+
 def test_the_table():
     result = run()
     assert result.exit_code == 0
@@ -97,10 +145,10 @@ def test_the_table():
 
 
 def test_one_claim_in_full(tmp_path):
-    result = run("eta2-zero", "prop8", "--out", tmp_path)
+    result = run("eta2-zero", "eta2-zero-corrected", "prop8", "--out", tmp_path)
     assert "There it reads 7/24 = 0, which is false" in result.stdout
     assert "Stein's lemma" in result.stdout
-    assert [Certificate.from_json(path.read_text()).verify() for path in tmp_path.iterdir()] == [True] * 5
+    assert [Certificate.from_json(path.read_text()).verify() for path in tmp_path.iterdir()] == [True] * 3
 
 
 def test_a_mistyped_claim():

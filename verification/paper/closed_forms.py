@@ -4,16 +4,15 @@ from sympy import Matrix, Symbol, eye
 
 from backdoor_theory.symbolic import alpha_star_squared, derivation, formula, h_mu, h_v
 from backdoor_theory.symbolic import symbols as s
-from backdoor_theory.symbolic.derivations.general import MEANS, WEIGHTS, t
+from backdoor_theory.symbolic.derivations.general import PAPER, WEIGHTS, means, t
+from backdoor_theory.symbolic.shape import surd
 from backdoor_theory.symbolic.symbols import alpha, delta, lam, mean_norm, phi, tau, var_mu, var_v
 from backdoor_theory.symbolic.symbols import g_mumu as m
 from backdoor_theory.symbolic.symbols import g_muv as eps
 from backdoor_theory.symbolic.symbols import g_vv as q
-from verification.catalogue import claim
-from verification.steps import Assumed, Steps, holds, printed, surd
+from verification.catalogue import Steps, claim
+from verification.steps import Assumed, Cited, holds, printed
 from verification.verdicts import Verdict
-
-THEOREM_1 = Assumed("Theorem 1, which the paper cites from Loureiro et al. (2021)")
 
 DELTA = m * q - eps**2
 A_V, B, C = tau * phi * q * (1 + 2 * tau * (1 - phi) * m), 1 + tau * m, tau * phi * q * (1 + tau * (1 - phi) * m)
@@ -22,24 +21,23 @@ A_EPS, C_EPS = tau * phi * (q + 2 * tau * (1 - phi) * DELTA), tau * phi * (q + t
 F_EPS = A_EPS * B - N_EPS * D_EPS - 2 * N_EPS * C_EPS * alpha - A_EPS * C_EPS * alpha**2
 
 
-def one_peak(case: str) -> Steps:
-    h, peak = h_v(case), alpha_star_squared(case)
+def one_peak(case: str, attack: str = "relabel") -> Steps:
+    h, peak = h_v(case, attack), alpha_star_squared(case, attack)
     yield holds("h_v is positive", h, ">", 0)
     yield holds("h_v rises before α*", h.diff(alpha), ">", 0, (alpha**2, "<", peak))
     yield holds("h_v falls after α*", h.diff(alpha), "<", 0, (alpha**2, ">", peak))
 
 
-@claim("thm1", "Theorem 1", Verdict.PROVED_GIVEN)
+@claim("thm1", "Theorem 1", Verdict.CITED)
 def theorem_1() -> Steps:
-    """A Gaussian proxy describes the estimator, and h_v = (M₁ + M₂)/α. The theorem is cited, not proved."""
-    yield THEOREM_1
-    margins = derivation("fixed-point")
-    yield printed("h_v from the two margins, for the squared loss", (margins["M_1"] + margins["M_2"]) / alpha, h_v())
+    """As n and p grow together, the estimator behaves like a Gaussian vector whose scalars solve these equations."""
+    yield Cited("The paper takes it from Loureiro et al. (2021), where it is stated for any mixture of Gaussians")
 
 
-@claim("prop2", "Proposition 2", Verdict.PROVED)
+@claim("prop2", "Proposition 2", Verdict.PROVED_GIVEN)
 def proposition_2() -> Steps:
     """h_v has one peak in α for any trigger. At g_μv = 0 it is A_v·α/(B + Cα²), with the peak at α² = B/C."""
+    yield proposition_9
     yield printed("Eq 5", A_V * alpha / (B + C * alpha**2), h_v().subs(eps, 0))
     yield printed("Eq 6", B / C, alpha_star_squared("orthogonal"))
     yield from one_peak("orthogonal")
@@ -56,9 +54,10 @@ def proposition_2() -> Steps:
     yield printed("The root: its radicand", (N_EPS / A_EPS) ** 2 + (B - N_EPS * D_EPS / A_EPS) / C_EPS, b**2 * r)
 
 
-@claim("cor3", "Corollary 3", Verdict.PROVED)
+@claim("cor3", "Corollary 3", Verdict.PROVED_GIVEN)
 def corollary_3() -> Steps:
     """To leading order, which is exact at g_μv = 0, h_μ rises with α."""
+    yield proposition_9
     a_0, a_2, h = tau * (1 - 2 * phi) * m, tau**2 * phi * (1 - phi) * m * q, h_mu().subs(eps, 0)
     yield printed("The leading-order curve", (a_0 + a_2 * alpha**2) / (B + C * alpha**2), h)
     yield printed("Its slope", 2 * alpha * (a_2 * B - a_0 * C) / (B + C * alpha**2) ** 2, h.diff(alpha))
@@ -66,9 +65,10 @@ def corollary_3() -> Steps:
     yield holds("The slope is positive", h.diff(alpha), ">", 0)
 
 
-@claim("cor4", "Corollary 4", Verdict.PROVED)
+@claim("cor4", "Corollary 4", Verdict.PROVED_GIVEN)
 def corollary_4() -> Steps:
-    """If μ and v are eigenvectors, eqs 7 and 8 hold. At a fixed τ, a larger s_v² lowers h_v and moves its peak out."""
+    """If μ and v are eigenvectors, eqs 7 and 8 hold. At a fixed τ, a larger s_v² lowers h_v and raises α*."""
+    yield proposition_2
     r, l_mu, b_v = mean_norm**2, lam + tau * var_mu, lam + tau * var_v
     a_mu, p_mu, q_mu = l_mu + tau * r, l_mu + tau * (1 - phi) * r, l_mu + 2 * tau * (1 - phi) * r
     d_eig = a_mu * b_v + tau * phi * p_mu * alpha**2
@@ -89,17 +89,18 @@ def corollary_4() -> Steps:
 @claim("prop5", "Proposition 5", Verdict.PROVED_GIVEN)
 def proposition_5() -> Steps:
     """Among orthogonal triggers, h_v rises with g_vv, so their eigenvector of least variance maximises it."""
+    yield proposition_2
     yield holds("h_v rises with g_vv", h_v("orthogonal").diff(q), ">", 0)
     along = derivation("eigenvector")[q]
     yield printed("g_vv along an eigenvector", 1 / (lam + tau * var_v), along)
     yield holds("It falls with the eigenvalue", along.diff(var_v), "<", 0)
-    yield Assumed("Rayleigh's principle, on the invariant subspace of orthogonal triggers")
+    yield Assumed("Rayleigh's principle")
 
 
 @claim("prop9", "Proposition 9", Verdict.PROVED_GIVEN)
 def proposition_9() -> Steps:
     """Under the squared loss, eqs 16 to 18 give h_μ and h_v for any trigger, and their denominator is positive."""
-    yield THEOREM_1
+    yield theorem_1
     d = derivation("projections")
     yield printed("The prox", (t + delta) / (1 + delta), d["prox"])
     yield printed("f", (1 - t) / (1 + delta), d["f"].subs(tau, d.results[tau]))
@@ -108,7 +109,7 @@ def proposition_9() -> Steps:
     yield printed("Eq 12, η₂", phi * tau * (1 - d["M_2"]), d[s.eta2])
     # Eqs 13 and 14 are tested against a vector whose products with μ and v are x and y.
     x, y = Symbol("x", real=True), Symbol("y", real=True)
-    margins = MEANS * Matrix([x, y])
+    margins = means(PAPER) * Matrix([x, y])
     yield printed("Eq 13", (1 - 2 * phi) * x + phi * alpha * y, WEIGHTS.dot(margins))
     second = WEIGHTS.dot(margins.multiply_elementwise(margins))
     yield printed("Eq 14", x**2 - 2 * phi * alpha * x * y + phi * alpha**2 * y**2, second)
@@ -126,9 +127,10 @@ def proposition_9() -> Steps:
     yield holds("D_proj is positive", d["D_proj"], ">", 0)
 
 
-@claim("cor10", "Corollary 10", Verdict.PROVED)
+@claim("cor10", "Corollary 10", Verdict.PROVED_GIVEN)
 def corollary_10() -> Steps:
     """For C = I, eqs 19 to 21 give the projections and the one peak of h_v."""
+    yield corollary_4
     r, shift = mean_norm**2, lam + tau
     start, growth = (shift + tau * r) * shift, tau * phi * (shift + tau * (1 - phi) * r)
     benign = r * (tau * (1 - 2 * phi) * shift + tau**2 * phi * (1 - phi) * alpha**2)
@@ -139,9 +141,10 @@ def corollary_10() -> Steps:
     yield from one_peak("isotropic")
 
 
-@claim("a3", "Appendix A.3", Verdict.PROVED)
+@claim("a3", "Appendix A.3", Verdict.PROVED_GIVEN)
 def poisoning_fraction() -> Steps:
     """For an orthogonal trigger, more poison lowers h_μ. It raises h_v at small α and lowers it at large α."""
+    yield proposition_9
     benign, trigger = h_mu("orthogonal").diff(phi), h_v("orthogonal").diff(phi)
     below = (1 + tau * m + tau * phi * q * (1 + tau * (1 - phi) * m) * alpha**2) ** 2
     gain, loss = (1 + tau * m) * (1 + 2 * tau * m * (1 - 2 * phi)), phi**2 * tau**2 * m * q

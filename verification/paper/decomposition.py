@@ -3,20 +3,26 @@
 from sympy import Expr, Rational, Symbol, sqrt, symbols
 
 from backdoor_theory.symbolic import derivation, formula, h_mu, h_v
+from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.symbols import a_mumu, a_muv, a_vv, alpha, g_mumu, g_muv, g_vv, mean_norm, var_mu, var_v
 from verification.cases import TILTED_PLANE
-from verification.catalogue import claim
-from verification.paper.closed_forms import THEOREM_1
-from verification.steps import Assumed, Steps, fails, holds, printed
+from verification.catalogue import Steps, claim
+from verification.paper.closed_forms import proposition_9
+from verification.steps import Argued, fails, holds, printed
 from verification.verdicts import Verdict
 
-m, xi = symbols("m xi", real=True)
-a, beta, sigma, z = symbols("a beta sigma z", positive=True)
+a, beta, z = symbols("a beta z", positive=True)
 
 
 def orthogonal(name: str) -> Expr:
     """A quantity of the general derivation, for a trigger that is orthogonal to the mean."""
     return formula(name, "general").expression.xreplace({g_muv: 0, a_muv: 0})
+
+
+def margins_and_variance(attack: str = "relabel") -> tuple[Expr, Expr, Expr]:
+    """For an orthogonal trigger: the mean margins of a clean and of a triggered sample, and their variance."""
+    benign, trigger, variance = (formula(name, "orthogonal", attack).expression for name in ("h-mu", "h-v", "sigma2"))
+    return benign, s.alpha_test * trigger - benign, variance
 
 
 def four_terms(strength: Expr | int) -> Expr:
@@ -26,18 +32,16 @@ def four_terms(strength: Expr | int) -> Expr:
     return (eta1 - eta2) ** 2 * a_mumu + eta2**2 * strength**2 * a_vv + cross + zeta
 
 
-@claim("eq10", "Equation 10", Verdict.PROVED_GIVEN)
+@claim("eq10", "Equation 10", Verdict.ARGUED)
 def accuracy_of_a_classifier() -> Steps:
-    """The clean accuracy of a fixed θ is Φ(θ'μ/√(θ'Cθ))."""
-    yield Assumed("A clean margin is m + σξ, with m = θ'μ, σ² = θ'Cθ and ξ standard normal, and so symmetric")
-    yield holds("The sample is classified correctly if −ξ < m/σ", m + sigma * xi, ">", 0, (-xi, "<", m / sigma))
-    yield holds("Otherwise it is not", m + sigma * xi, "<=", 0, (-xi, ">=", m / sigma))
+    """A fixed θ calls a sample of N(m, C) positive with probability Φ(θ'm/√(θ'Cθ))."""
+    yield Argued("A linear function of a Gaussian vector is Gaussian", "orthogonal")
 
 
 @claim("eq11", "Equation 11", Verdict.PROVED_GIVEN)
 def eigenvector_split() -> Steps:
     """If μ and v are eigenvectors, σ² is a mean signal plus a trigger signal plus the noise floor ζ."""
-    yield THEOREM_1
+    yield split_corrected
     d = derivation("eigenvector")
     signal = var_mu / mean_norm**2 * h_mu("eigenvector") ** 2 + var_v * h_v("eigenvector") ** 2
     yield printed("Eq 11", signal + d["zeta"], d[orthogonal("sigma2")])
@@ -46,16 +50,17 @@ def eigenvector_split() -> Steps:
 @claim("eq27", "Equation 27", Verdict.PROVED_GIVEN)
 def orthogonal_split() -> Steps:
     """For any orthogonal trigger, σ² = β_μ·h_μ² + β_v·h_v² + ζ."""
-    yield THEOREM_1
+    yield split_corrected
     signal = a_mumu / g_mumu**2 * h_mu("orthogonal") ** 2 + a_vv / g_vv**2 * h_v("orthogonal") ** 2
     yield printed("Eq 27", signal + orthogonal("zeta"), orthogonal("sigma2"))
     yield printed("β_μ along an eigenvector", var_mu / mean_norm**2, derivation("eigenvector")[a_mumu / g_mumu**2])
     yield printed("β_v along an eigenvector", var_v, derivation("eigenvector")[a_vv / g_vv**2])
 
 
-@claim("eq28", "Equation 28", Verdict.PROVED)
+@claim("eq28", "Equation 28", Verdict.PROVED_GIVEN)
 def effective_noise() -> Steps:
     """Accuracy is Φ(h_μ/√(β_μ·h_μ² + z)) with z = β_v·h_v² + ζ. It rises with h_μ if z is held fixed."""
+    yield from (orthogonal_split, accuracy_of_a_classifier)
     benign, noise = h_mu("orthogonal"), a_vv / g_vv**2 * h_v("orthogonal") ** 2 + orthogonal("zeta")
     score = orthogonal("clean-accuracy").args[0]
     yield printed(
@@ -71,13 +76,18 @@ def effective_noise() -> Steps:
 @claim("eq29", "Equation 29 as printed", Verdict.REFUTED, correction="eq29-corrected")
 def split_as_printed() -> Steps:
     """σ² has the four terms of eq 29 and Table 1, in which α does not appear."""
+    yield split_corrected
     yield fails("Eq 29", four_terms(1), "==", formula("sigma2").expression, TILTED_PLANE.at(2))
 
 
-@claim("eq29-corrected", "Equation 29, corrected", Verdict.PROVED)
+@claim("eq29-corrected", "The corrected Equation 29", Verdict.PROVED_GIVEN)
 def split_corrected() -> Steps:
     """σ² has those four terms with α on the cross term and α² on the trigger term, as Appendix C.2 has them."""
-    yield printed("The split of Appendix C.2", four_terms(alpha), formula("sigma2").expression)
+    yield proposition_9
+    variance, benign, trigger, phi = formula("sigma2").expression, h_mu(), h_v(), s.phi
+    misfit = (1 - phi) * (1 - benign) ** 2 + phi * (1 - alpha * trigger + benign) ** 2
+    yield holds("ζ is ρ times the mean square of 1 − r", formula("zeta").expression, "==", s.rho * (misfit + variance))
+    yield printed("The split of Appendix C.2", four_terms(alpha), variance)
 
 
 term, total = Symbol("x", positive=True), Symbol("T", positive=True)

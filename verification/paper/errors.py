@@ -5,40 +5,23 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sympy import Expr, Poly, Rational, cancel, symbols
+from sympy import Poly, Rational, cancel, symbols
 
 from backdoor_theory.symbolic import derivation, formula, h_mu, h_v
+from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.derivations.scores import score_slope
-from backdoor_theory.symbolic.symbols import (
-    alpha,
-    alpha_test,
-    b_mu,
-    b_v,
-    eta1,
-    eta2,
-    g_mumu,
-    g_muv,
-    g_vv,
-    phi,
-    rho,
-    tau,
-    var_v,
-)
+from backdoor_theory.symbolic.symbols import alpha, b_v, eta1, eta2, g_mumu, g_muv, g_vv, phi, rho, tau, var_v
 from verification import cases
 from verification.cases import PLANE, Model
-from verification.catalogue import claim
-from verification.paper.closed_forms import proposition_5
+from verification.catalogue import Steps, claim
+from verification.paper.closed_forms import proposition_2, proposition_5, proposition_9, theorem_1
 from verification.paper.convex_losses import PROJECTIONS, proposition_7, proposition_8
-from verification.steps import Assumed, Exceeds, Steps, fails, holds, printed
+from verification.paper.decomposition import accuracy_of_a_classifier, margins_and_variance
+from verification.paper.extensions import closed_scores
+from verification.steps import Argued, Exceeds, fails, holds, printed
 from verification.verdicts import Verdict
 
 t, w = symbols("t w", positive=True)
-
-
-def scores() -> tuple[Expr, Expr, Expr]:
-    """For an orthogonal trigger: the mean margins of a clean and of a triggered sample, and their variance."""
-    benign = h_mu("orthogonal")
-    return benign, alpha_test * h_v("orthogonal") - benign, formula("sigma2", "orthogonal").expression
 
 
 def accuracy_at_the_ends(case: Model, loss: str, digits: int) -> tuple[Any, Any]:
@@ -54,18 +37,29 @@ def overshoot(loss: str, strength: int, digits: int) -> tuple[Any, Any]:
 @claim("accuracy", "Section 4 and Appendix C.2", Verdict.REFUTED, correction="accuracy-corrected")
 def accuracy() -> Steps:
     """Clean accuracy increases with α."""
-    benign, _, variance = scores()
+    yield closed_scores
+    benign, _, variance = margins_and_variance()
     yield holds("Accuracy moves with h_μ²/σ², since h_μ is positive", benign, ">", 0)
     yield fails("Its slope, for C = I in the plane", (benign**2 / variance).diff(alpha), ">=", 0, PLANE.at(1))
     # For C = I, κ = 3/10 and λ = 2/5, τ = 4/5 is rational. Each g is 1/(λ + τ), and each b is τ times that.
     g, b = Rational(5, 6), Rational(2, 3)
-    noisy = {tau: Rational(4, 5), rho: Rational(2, 15), phi: cases.TENTH, alpha: 1, g_mumu: g, g_vv: g, b_mu: b, b_v: b}
+    noisy = {
+        tau: Rational(4, 5),
+        rho: Rational(2, 15),
+        phi: cases.TENTH,
+        alpha: 1,
+        g_mumu: g,
+        g_vv: g,
+        s.b_mu: b,
+        b_v: b,
+    }
     yield fails("Its slope, for C = I and p/n = 3/10", (benign**2 / variance).diff(alpha), ">=", 0, noisy)
 
 
 @claim("accuracy-ends", "Sections 3 and 4", Verdict.NUMERICAL, correction="accuracy-corrected")
 def accuracy_ends() -> Steps:
     """For any loss and trigger, accuracy at α = ∞ is at least that at α = 0. Numerically this is false."""
+    yield from (theorem_1, accuracy_of_a_classifier)
     yield Exceeds(
         "Logistic loss, orthogonal trigger: Acc(0) > Acc(∞)", partial(accuracy_at_the_ends, cases.SKEW_MEAN, "logistic")
     )
@@ -74,54 +68,73 @@ def accuracy_ends() -> Steps:
     )
 
 
-@claim("accuracy-corrected", "Accuracy along α", Verdict.PROVED)
+@claim("accuracy-corrected", "Accuracy along α", Verdict.PROVED_GIVEN)
 def accuracy_corrected() -> Steps:
     """For the squared loss and an orthogonal trigger, accuracy dips once if W₀ > 0, as it always does at κ = 0, and
     otherwise rises throughout. It ends above its start if κ > 0, and level with it at κ = 0."""
-    (benign, _, variance), d = scores(), derivation("accuracy")
+    yield closed_scores
+    (benign, _, variance), d = margins_and_variance(), derivation("accuracy")
     ratio, dip = benign**2 / variance, formula("dip").expression
     yield holds("Accuracy moves with h_μ²/σ², since h_μ is positive", benign, ">", 0)
-    factor = 2 * (1 - rho) * phi * d["x"] ** 2 * d["N"] * d["Q"] * d["W_1"] * d["c"] ** 2 * alpha / d["V"] ** 2
+    strength, scale = tau * phi * g_vv, (1 - rho) * (tau * g_mumu) ** 2
+    weight = strength * (1 - phi) * (2 * rho + b_v * d["Q"])
+    factor = 2 * scale * phi * d["N"] * d["Q"] * weight * strength * alpha / d["V"] ** 2
     yield holds("Its slope is a factor times α² − α_dip²", ratio.diff(alpha), "==", factor * (alpha**2 - dip))
     yield holds("The factor is positive", factor, ">", 0)
-    yield holds("α_dip² is W₀ over a weight", dip, "==", formula("dip-margin").expression / (d["W_1"] * d["c"]))
-    yield holds("The weight is positive", d["W_1"] * d["c"], ">", 0)
+    yield holds("α_dip² is W₀ over a weight", dip, "==", formula("dip-margin").expression / weight)
+    yield holds("The weight is positive", weight, ">", 0)
     yield holds("Without noise, W₀ is positive", d["W_0"].subs(rho, 0), ">", 0)
-    top, bottom = (Poly(d[name], alpha) for name in ("N", "V"))
-    yield holds("h_μ²/σ² is a constant times N²/V", ratio, "==", (1 - rho) * d["x"] ** 2 * d["N"] ** 2 / d["V"])
-    gain = top.LC() ** 2 / bottom.LC() - top.TC() ** 2 / bottom.TC()
-    yield holds("With noise, N²/V ends above its start", gain, ">", 0, (rho, ">", 0))
-    yield holds("Without noise, it ends level", gain.subs(rho, 0), "==", 0)
-    yield holds("The gain is G/(V₀V₄)", gain, "==", formula("accuracy-gain").expression / (d["V_0"] * d["V_4"]))
+    yield holds("h_μ²/σ² is a constant times N²/V", ratio, "==", scale * d["N"] ** 2 / d["V"])
+    top, bottom = Poly(d["N"] ** 2, alpha), Poly(d["V"], alpha)
+    change = top.LC() / bottom.LC() - top.TC() / bottom.TC()
+    yield holds("With noise, N²/V ends above its start", change, ">", 0, (rho, ">", 0))
+    yield holds("Without noise, it ends level", change.subs(rho, 0), "==", 0)
+    gain = formula("accuracy-gain").expression * strength**2 / (bottom.LC() * bottom.TC())
+    yield holds("The change is a positive multiple of the formula accuracy-gain", change, "==", gain)
 
 
 @claim("ordering", "After Proposition 8", Verdict.NUMERICAL, correction="ordering-corrected")
 def ordering() -> Steps:
     """μ'θ(α) rises from μ'θ(0) toward μ'θ_ben, and so stays below it. Numerically this is false."""
+    yield theorem_1
     yield Exceeds("Logistic loss: h_μ(20) > μ'θ_ben", partial(overshoot, "logistic", 20))
     yield Exceeds("Exponential loss: h_μ(15) > μ'θ_ben", partial(overshoot, "exponential", 15))
 
 
-@claim("ordering-corrected", "The benign ordering", Verdict.PROVED_GIVEN)
+@claim("ordering-corrected", "The benign ordering", Verdict.ARGUED)
 def ordering_corrected() -> Steps:
-    """A gradient step from θ_ben lowers μ'θ, and μ'θ(0) < μ'θ_ben if μ is an eigenvector. That is all."""
-    yield from dict.fromkeys([*proposition_8.steps(), *proposition_7.steps()])
+    """A gradient step from θ_ben lowers μ'θ, and μ'θ(0) < μ'θ_ben if μ is an eigenvector."""
+    yield from (proposition_8, proposition_7)
+    yield Argued("This restates Propositions 8 and 7", "errors")
+
+
+@claim("prop6-any-loss", "Proposition 6 as printed", Verdict.ARGUED_FALSE, correction="prop6")
+def proposition_6_without_assumption_3() -> Steps:
+    """h_v is maximised at a finite α > 0 for any strictly convex loss: the statement cites only Assumptions 1 and 2."""
+    yield proposition_2
+    yield Argued("Reflecting the squared loss negates the minimiser, and so h_v", "errors", refutes=True)
 
 
 @claim("peaks", "A reading of Section 4", Verdict.REFUTED, correction="peaks-corrected")
 def peaks() -> Steps:
     """Attack success follows h_v, and so peaks at the same α*."""
-    _, triggered, variance = scores()
+    yield closed_scores
+    _, triggered, variance = margins_and_variance()
     product = score_slope(triggered, variance, alpha) * h_v("orthogonal").diff(alpha)
     yield fails("The slopes of attack success and of h_v have one sign", product, ">=", 0, PLANE.at(Rational(5, 2)))
 
 
-@claim("peaks-corrected", "The peak of attack success", Verdict.PROVED)
+@claim("peaks-corrected", "The peak of attack success", Verdict.PROVED_GIVEN)
 def peaks_corrected() -> Steps:
     """For the squared loss and an orthogonal trigger, attack success has one peak, at the positive root of a quartic P.
     At κ = 0 that is where accuracy is lowest."""
-    (_, triggered, variance), d, quartic = scores(), derivation("attack"), formula("attack-peak").expression
-    factor = 2 * d["c"] * d["Q"] / ((1 - rho) * d["D"] ** 3)
+    yield from (closed_scores, accuracy_corrected)
+    (_, triggered, variance), d, quartic = (
+        margins_and_variance(),
+        derivation("attack"),
+        formula("attack-peak").expression,
+    )
+    factor = 2 * tau * phi * g_vv * d["Q"] / ((1 - rho) * d["D_proj"] ** 3)
     yield holds(
         "The score's slope, times 2σ³, is a factor times P",
         score_slope(triggered, variance, alpha),
@@ -139,12 +152,13 @@ def peaks_corrected() -> Steps:
 @claim("best-trigger", "Proposition 5, any trigger", Verdict.REFUTED, correction="best-trigger-corrected")
 def best_trigger() -> Steps:
     """Of all unit triggers, the eigenvector of least variance gives the largest h_v, and the most effective attack."""
+    yield closed_scores
     turned = replace(cases.FLAT_PLANE, trigger=(2 * t / (1 + t**2), (1 - t**2) / (1 + t**2)))
     least, other = (h_v().xreplace(case.at(1)) for case in (cases.FLAT_PLANE, turned))
     yield fails(
         "h_v for C = diag(1, 1/2), against a trigger turned by 2·arctan t", least, ">=", other, {t: Rational(1, 3)}
     )
-    _, triggered, variance = scores()
+    _, triggered, variance = margins_and_variance()
     values = replace(cases.THREE_AXES, eigenvalues=(1, var_v, 4)).at(4)
     yield holds("Along an axis of variance s_v², attack success is below 1/2", triggered.xreplace(values), "<", 0)
     distance = (triggered**2 / variance).xreplace(values)
@@ -152,33 +166,31 @@ def best_trigger() -> Steps:
     yield fails(text, distance.subs(var_v, cases.QUARTER), "<=", distance, {var_v: 4})
 
 
-@claim("best-trigger-corrected", "The best orthogonal trigger", Verdict.PROVED_GIVEN)
+@claim("best-trigger-corrected", "The best orthogonal trigger", Verdict.ALGEBRA_CHECKED)
 def best_trigger_corrected() -> Steps:
     """For the squared loss, among orthogonal triggers, the eigenvector of least variance maximises h_v. It also
     maximises attack success if any of them reaches 1/2."""
-    yield from proposition_5.steps()
-    d = derivation("attack")
-    _, triggered, variance = scores()
-    yield holds("That eigenvector also has the least b_v", derivation("eigenvector")[b_v].diff(var_v), ">", 0)
-    yield Assumed("For any other trigger, b_v is a weighted mean of its values along eigenvectors")
-    yield holds(
-        "The score's square is a constant times Z²/V", triggered**2 / variance, "==", (1 - rho) * d["Z"] ** 2 / d["V"]
-    )
-    yield holds("Z has the sign of the score", d["Z"], "==", triggered * d["D"])
-    reached = (d["Z"], ">=", 0)
-    yield holds("Once Z ≥ 0, the score rises with g_vv", score_slope(d["Z"], d["V"], g_vv), ">", 0, reached)
-    yield holds("It does not rise with b_v", score_slope(d["Z"], d["V"], b_v), "<=", 0, reached)
+    yield from (proposition_5, closed_scores)
+    d, (_, triggered, _) = derivation("attack"), margins_and_variance()
+    top = cancel(triggered * d["D_proj"])
+    yield holds("Along an eigenvector, b_v rises with the variance", derivation("eigenvector")[b_v].diff(var_v), ">", 0)
+    reached = (top, ">=", 0)
+    yield holds("From 1/2 on, attack success rises with g_vv", score_slope(top, d["V"], g_vv), ">", 0, reached)
+    yield holds("It does not rise with b_v", score_slope(top, d["V"], b_v), "<=", 0, reached)
+    yield Argued("That eigenvector has both the largest g_vv and the least b_v", "errors")
 
 
 @claim("monotone", "A reading of Corollary 3", Verdict.REFUTED, correction="monotone-corrected")
 def monotone() -> Steps:
     """The exact h_μ rises monotonically with α, also where g_μv is not zero."""
+    yield proposition_9
     yield fails("Its slope, for C = I and v = (3/5, 4/5)", h_mu().diff(alpha), ">=", 0, cases.TILTED_PLANE.at(5))
 
 
-@claim("monotone-corrected", "h_μ along α", Verdict.PROVED)
+@claim("monotone-corrected", "h_μ along α", Verdict.PROVED_GIVEN)
 def monotone_corrected() -> Steps:
     """For the squared loss, h_μ turns exactly once: at a maximum if g_μv > 0, and at a minimum if g_μv < 0."""
+    yield proposition_9
     below = formula("denominator").expression
     above = Poly(cancel(h_mu() * below), alpha)
     last, middle, first = (above.diff() * Poly(below, alpha) - above * Poly(below, alpha).diff()).all_coeffs()
@@ -193,6 +205,7 @@ def monotone_corrected() -> Steps:
 @claim("cor3-exact", "Corollary 3, last clause", Verdict.REFUTED, correction="cor3-exact-corrected")
 def exact_slope() -> Steps:
     """At any α > 0, the exact h_μ′(α) is eventually positive as g_μv → 0."""
+    yield proposition_9
     shrinking = replace(PLANE, mean=(w, 0), trigger=(Rational(-3, 5), Rational(4, 5))).at(1)
     slope = h_mu().diff(alpha).xreplace(shrinking)
     yield holds("For μ = (w, 0) and v = (−3/5, 4/5), g_μv vanishes with w", shrinking[g_muv], "==", -3 * w / 10)
@@ -200,23 +213,26 @@ def exact_slope() -> Steps:
     yield fails("For instance", slope, ">", 0, {w: Rational(1, 100)})
 
 
-@claim("cor3-exact-corrected", "Corollary 3, corrected", Verdict.PROVED_GIVEN)
+@claim("cor3-exact-corrected", "Corollary 3, corrected", Verdict.ALGEBRA_CHECKED)
 def exact_slope_corrected() -> Steps:
     """The exact h_μ′(α) is eventually positive as g_μv → 0, provided that ‖μ‖ stays away from zero."""
+    yield proposition_9
     yield holds("The exact slope is positive at g_μv = 0", h_mu().diff(alpha).subs(g_muv, 0), ">", 0)
     yield holds("Its denominator is never below 1", formula("denominator").expression, ">", 1)
-    yield Assumed("τ, g_μμ and g_vv stay in a compact set of positive values, where the slope is uniformly continuous")
+    yield Argued("τ, g_μμ and g_vv stay in a compact set, where the slope is uniformly continuous", "errors")
 
 
 @claim("eta2-zero", "Appendix B.1, Step 2", Verdict.REFUTED, correction="eta2-zero-corrected")
 def eta2_at_zero() -> Steps:
     """η₂ = 0 at α = 0."""
+    yield proposition_9
     yield fails("η₂ at α = 0", formula("eta2", "orthogonal").expression.subs(alpha, 0), "==", 0, PLANE.at())
 
 
-@claim("eta2-zero-corrected", "Step 2, corrected", Verdict.PROVED)
+@claim("eta2-zero-corrected", "Step 2, corrected", Verdict.PROVED_GIVEN)
 def eta2_at_zero_corrected() -> Steps:
     """h_v vanishes at α = 0 through its factor α. The flipped labels remain, and for the squared loss η₂ > 0."""
+    yield proposition_9
     yield holds("h_v at α = 0, for any loss", PROJECTIONS[1].subs({g_muv: 0, alpha: 0}), "==", 0)
     yield holds("η₂ at α = 0", formula("eta2", "orthogonal").expression.subs(alpha, 0), ">", 0)
 
@@ -224,25 +240,29 @@ def eta2_at_zero_corrected() -> Steps:
 @claim("step5", "Appendix B.1, Step 5", Verdict.REFUTED, correction="step5-corrected")
 def step_5() -> Steps:
     """h_v = η₂·α²·g_vv."""
+    yield proposition_9
     weight = formula("eta2", "orthogonal").expression
     yield fails("For the squared loss", weight * alpha**2 * g_vv, "==", h_v("orthogonal"), PLANE.at(2))
 
 
-@claim("step5-corrected", "Step 5, corrected", Verdict.PROVED)
+@claim("step5-corrected", "Step 5, corrected", Verdict.PROVED_GIVEN)
 def step_5_corrected() -> Steps:
     """h_v = η₂·α·g_vv for an orthogonal trigger, as Step 2 has it."""
+    yield theorem_1
     yield printed("For any loss", eta2 * alpha * g_vv, PROJECTIONS[1].subs(g_muv, 0))
 
 
 @claim("proxy-mean", "Appendix D, on Table 1", Verdict.REFUTED, correction="proxy-mean-corrected")
 def proxy_mean() -> Steps:
     """The proxy's mean is R(η₁μ + η₂v)."""
+    yield proposition_9
     along_v = formula("eta1").expression * g_muv + formula("eta2").expression * g_vv
     yield fails("Its product with v, for the squared loss", along_v, "==", h_v(), PLANE.at(2))
 
 
-@claim("proxy-mean-corrected", "The proxy's mean", Verdict.PROVED)
+@claim("proxy-mean-corrected", "The proxy's mean", Verdict.PROVED_GIVEN)
 def proxy_mean_corrected() -> Steps:
     """The proxy's mean is R((η₁ − η₂)μ + η₂αv), as Appendix B.1 has it."""
+    yield theorem_1
     yield printed("Its product with μ", (eta1 - eta2) * g_mumu + eta2 * alpha * g_muv, PROJECTIONS[0])
     yield printed("Its product with v", (eta1 - eta2) * g_muv + eta2 * alpha * g_vv, PROJECTIONS[1])
