@@ -12,6 +12,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.doctest", "from_c
 exclude_patterns = ["_build", "measured"]
 myst_enable_extensions = ["colon_fence", "deflist", "dollarmath"]
 myst_heading_anchors = 3
+numfig = True  # equations are numbered by page, as in (1.4)
 smartquotes = False  # it would turn --options into dashes, and μ'Rμ into a quotation
 default_role = "literal"
 autodoc_default_options = {"members": True, "member-order": "bysource"}

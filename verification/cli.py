@@ -38,7 +38,7 @@ def verify(ids: tuple[str, ...], out: Path | None, output_format: str) -> None:
     elif ids:
         click.echo("\n\n".join(map(repr, findings)))
     else:
-        print_table(rows)
+        print_table([{key: row[key] for key in ("claim", "verdict", "note")} for row in rows])
         click.echo("\nShow one in full with, for instance: backdoor-theory verify prop9")
     if changed := [finding for finding in findings if finding.verdict != finding.claim.expected]:
         lines = (f"{f.claim.id} is {f.verdict}, but is on record as {f.claim.expected}" for f in changed)

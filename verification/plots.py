@@ -1,8 +1,9 @@
-"""The counterexamples, drawn. ``python -m verification.plots FOLDER`` writes the manual's copies."""
+"""The figures of the derivations and counterexamples. ``python -m verification.plots FOLDER`` writes them."""
 
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 import backdoor_theory as bt
 from backdoor_theory.style import BLUE, GREY, ORANGE, figure_style
 from verification import cases
+from verification.trained import QUANTITIES, predicted, trained
 
 
 def _level(axes: Axes, height: float, label: str, color: str = GREY) -> None:
@@ -85,19 +87,76 @@ def hypotheses(left: Axes, right: Axes) -> None:
     right.set(title="Proposition 6 without Assumption 3", xlabel="α", ylabel="$h_v$")
 
 
-DRAWINGS: list[Callable[[Axes, Axes], None]] = [accuracy, ordering, peaks, best_trigger, monotone, hypotheses]
+def projections(left: Axes, right: Axes) -> None:
+    alphas = np.linspace(0, 20, 201)
+    for trigger, label in [((0, 1), "μ'v = 0"), ((3, 4), "μ'v = 3/5"), ((-3, 4), "μ'v = −3/5")]:
+        model = replace(cases.EXAMPLE, trigger=trigger)
+        solution, peak = model.solve(alpha=alphas), model.peak()
+        (line,) = left.plot(alphas, solution.h_v, label=label)
+        left.plot(peak.alpha, peak.h_v, "o", color=line.get_color())
+        right.plot(alphas, solution.h_mu)
+    left.set(title="The trigger projection and its peak", xlabel="α", ylabel="$h_v$")
+    right.set(title="The benign projection", xlabel="α", ylabel="$h_\\mu$")
+
+
+def decay(left: Axes, right: Axes) -> None:
+    alphas = np.geomspace(0.3, 1e4, 120)
+    for loss in ("logistic", "exponential", "squared"):
+        solution = cases.EXAMPLE.solve(loss=loss, alpha=alphas)
+        left.loglog(alphas, solution.h_v, label=loss)
+        right.semilogx(alphas, alphas * solution.h_v - solution.h_mu, label=loss)
+    left.set(title="The trigger projection decays", xlabel="α", ylabel="$h_v$")
+    right.set(title="The mean margin of the poison", xlabel="α", ylabel="$M_2$")
+
+
+def _compare(axes: Axes, name: str, attack: str, places: Any, setting: Callable[[Any], Any], label: str) -> None:
+    """Draw a formula at `places`, and trained models at every fifth. `setting` gives the attack at each place."""
+    (line,) = axes.plot(places, [predicted(name, attack, **setting(place)) for place in places], label=label)
+    runs = np.array([trained(attack, **setting(place))[:, QUANTITIES.index(name)] for place in places[::5]])
+    axes.errorbar(places[::5], runs.mean(axis=1), runs.std(axis=1, ddof=1), fmt="o", ms=4, color=line.get_color())
+
+
+def clean_label(left: Axes, right: Axes) -> None:
+    for axes, name, label in [(left, "h-v", "$h_v$"), (right, "attack-success", "attack success")]:
+        for attack in ("relabel", "clean-label"):
+            _compare(axes, name, attack, np.arange(41) * 0.4, lambda a: {"phi": 0.1, "alpha": a}, attack)
+        axes.set(xlabel="α", ylabel=label)
+
+
+def leaning(left: Axes, right: Axes) -> None:
+    def at_the_peak(lean: float) -> dict[str, float]:
+        return {"phi": 0.1, "lean": lean, "alpha": predicted("alpha-star", "leaning", phi=0.1, lean=lean) ** 0.5}
+
+    def scaled(lean: float, phi: float) -> dict[str, float]:
+        return {"phi": phi, "alpha": 2 / phi**0.5, "lean": lean / phi**0.5}
+
+    _compare(left, "h-v", "leaning", np.arange(41.0), at_the_peak, "φ = 0.1, at the best α")
+    left.axvline(8, color=GREY, linestyle="--", linewidth=1, label="(1 − 2φ)/φ")
+    left.set(xlabel="ℓ", ylabel="$h_v$")
+    shares = np.geomspace(1e-3, 1e-1, 21)
+    for lean, label in [(5, "ℓ = 5/√φ"), (0, "no lean")]:
+        _compare(right, "attack-success", "leaning", shares, partial(scaled, lean), label)
+    right.set(xscale="log", xlabel="φ, with α = 2/√φ", ylabel="attack success")
+
+
+#: The drawings by the prefix of their files.
+DRAWINGS = {
+    "errors": [accuracy, ordering, peaks, best_trigger, monotone, hypotheses],
+    "theory": [projections, decay, clean_label, leaning],
+}
 
 
 def save(folder: Path) -> None:
     """Write one figure of two panels for each drawing."""
     folder.mkdir(parents=True, exist_ok=True)
-    for draw in DRAWINGS:
+    for prefix, draw in ((prefix, draw) for prefix, drawings in DRAWINGS.items() for draw in drawings):
         with figure_style():
             figure = Figure(figsize=(8, 3))
             draw(*figure.subplots(1, 2))
             for axes in figure.axes:
-                axes.legend()
-            figure.savefig(folder / f"errors-{draw.__name__.replace('_', '-')}.png")
+                if axes.get_legend_handles_labels()[0]:
+                    axes.legend()
+            figure.savefig(folder / f"{prefix}-{draw.__name__.replace('_', '-')}.png")
 
 
 if __name__ == "__main__":

@@ -3,23 +3,28 @@
 from pathlib import Path
 
 from click.testing import CliRunner
+from docutils.parsers.rst import directives
 from sphinx.util.docutils import SphinxDirective
 
 import verification
 from backdoor_theory import cli, symbolic
-from backdoor_theory.symbolic import catalogue, symbols
+from backdoor_theory.symbolic import catalogue, printing, symbols
+from backdoor_theory.symbolic.constraints import CONSTRAINTS
 
 
 def table(headings, rows):
     return "\n".join("| " + " | ".join(cells) + " |" for cells in [headings, ["---"] * len(headings), *rows])
 
 
+def numbered(latex, label):
+    return f"$$\n{latex}\n$$ ({label})"
+
+
 def claim(name):
-    """A box with the verdict on one claim, which unfolds to show the evidence."""
+    """A box with the verdict on one claim, which unfolds to show its steps and all that it rests on."""
     finding = verification.verify(name)
     brief = finding.markdown(brief=True)
-    steps = [block for block in finding.markdown().split("\n\n") if block not in brief.split("\n\n")]
-    details = ["<details><summary>Evidence</summary>", *steps, "</details>"] if steps else []
+    details = ["<details><summary>Details</summary>", finding.markdown().removeprefix(brief), "</details>"]
     return "\n\n".join([f":::{{container}} claim {finding.verdict.replace('_', '-')}", brief, *details, ":::"])
 
 
@@ -32,14 +37,19 @@ class Generated(SphinxDirective):
 
 
 class Derivation(Generated):
-    """The steps of a derivation. A line ``STEP: ID ID`` of the body puts those claims' verdicts after that step."""
+    """The steps of a derivation, whose equations have labels such as ``peak-slope-1``.
+
+    A line ``STEP: ID ID`` of the body puts those claims' verdicts after that step.
+    """
 
     required_arguments, has_content = 1, True
 
     def blocks(self):
-        claims = dict(line.split(": ") for line in self.content)
-        for step in symbolic.derivation(self.arguments[0]).steps:
-            yield step._repr_markdown_()
+        (name,), claims = self.arguments, dict(line.split(": ") for line in self.content)
+        for step in symbolic.derivation(name).steps:
+            yield step.why
+            for number, (left, right) in enumerate(step.equations.items(), 1):
+                yield numbered(f"{printing.latex(left)} = {printing.latex(right)}", f"{name}-{step.key}-{number}")
             yield from map(claim, claims.pop(step.key, "").split())
         if claims:
             raise self.error(f"no such step: {', '.join(claims)}")
@@ -55,20 +65,38 @@ class Claim(Generated):
 
 
 class Formula(Generated):
-    """One closed form, by name and case."""
+    """One closed form, by name, case and optionally attack. It is numbered if it has a label."""
 
-    required_arguments = 2
+    required_arguments, optional_arguments = 2, 1
+    option_spec = {"label": directives.unchanged, "eliminate-tau": directives.flag}  # noqa: RUF012
 
     def blocks(self):
-        yield f"$$\n{symbolic.formula(*self.arguments).latex()}\n$$"
+        formula = symbolic.formula(*self.arguments)
+        latex = (formula.eliminate_tau() if "eliminate-tau" in self.options else formula).latex()
+        yield numbered(latex, self.options["label"]) if "label" in self.options else f"$$\n{latex}\n$$"
+
+
+class Constraints(Generated):
+    """The table of what every model satisfies."""
+
+    def blocks(self):
+        signs = {"<": "<", "<=": r"\le", "==": "="}
+        rows = [
+            (f"${printing.latex(relation.lhs)} {signs[relation.rel_op]} {printing.latex(relation.rhs)}$", reason)
+            for relation, reason in CONSTRAINTS
+        ]
+        yield table(["Constraint", "It holds because"], rows)
 
 
 class Formulas(Generated):
     """The table of closed forms."""
 
     def blocks(self):
-        rows = [(f"`{name}`", e.summary, next(iter(e.quantities))) for name, e in catalogue.FORMULAS.items()]
-        yield table(["Name", "Gives", "Widest case"], rows)
+        rows = [
+            (f"`{name}`", summary, next(iter(cases)), "all" if len(attacks) > 1 else attacks[0])
+            for name, (summary, cases, attacks) in catalogue.FORMULAS.items()
+        ]
+        yield table(["Name", "Gives", "Widest case", "Attacks"], rows)
 
 
 class Notation(Generated):

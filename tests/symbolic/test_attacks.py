@@ -5,13 +5,13 @@ import math
 import numpy as np
 import pytest
 import sympy
-from sklearn.linear_model import Ridge
 
 import backdoor_theory as bt
 from backdoor_theory.symbolic import formula
 from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.derivations.general import BETAS
 from backdoor_theory.symbolic.derivations.other_attacks import beta
+from verification.trained import QUANTITIES, predicted, trained
 
 GEOMETRIES = {
     "general": ([2, 0.5, 1, 3], [1, 0.5, -1, 0], [1, 2, 0, 1]),
@@ -66,32 +66,10 @@ def test_a_lean_is_never_ignored():
         formula("dip", attack="clean-label")
 
 
-N, P, LAM, MEAN_NORM, ALPHA_TEST, SEEDS = 20_000, 20, 0.5, 1.0, 1.0, 8
-
-
-def trained(attack, phi, alpha, lean=0):
-    """h_μ, h_v and attack success of scikit-learn's ridge regression: their means over seeds, and standard errors."""
-    mu, v, poisoned, results = MEAN_NORM * np.eye(P)[0], np.eye(P)[1], round(phi * N), []
-    for rng in map(np.random.default_rng, range(SEEDS)):
-        y = np.repeat([1.0, -1.0] if attack == "clean-label" else [-1.0, 1.0], N // 2)
-        x = np.outer(y, mu) + rng.standard_normal((N, P))
-        x[:poisoned] += alpha * v - lean * mu
-        y[:poisoned] = 1
-        theta = Ridge(alpha=N * LAM, fit_intercept=False).fit(x, y).coef_
-        score = (ALPHA_TEST * v - mu) @ theta / np.linalg.norm(theta)
-        results.append([mu @ theta, v @ theta, float(bt.symbolic.Phi(score))])
-    return np.mean(results, axis=0), np.std(results, axis=0, ddof=1) / math.sqrt(SEEDS)
-
-
-def predicted(name, attack, **values):
-    setting = {"kappa": P / N, "lam": LAM, "mean_norm": MEAN_NORM, "alpha_test": ALPHA_TEST}
-    return float(formula(name, "isotropic", attack).evaluate(**setting, **values))
-
-
 def agreed(attack, **values):
     """What training gives, after checking that the theory is within four standard errors of it."""
-    means, errors = trained(attack, **values)
-    theory = [predicted(name, attack, **values) for name in ("h-mu", "h-v", "attack-success")]
+    runs, theory = trained(attack, **values), [predicted(name, attack, **values) for name in QUANTITIES]
+    means, errors = runs.mean(axis=0), runs.std(axis=0, ddof=1) / math.sqrt(len(runs))
     assert (abs(means - theory) < 4 * errors).all(), (means, theory, errors)
     return dict(zip(["h_mu", "h_v", "success"], means, strict=True))
 

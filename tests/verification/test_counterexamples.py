@@ -6,7 +6,7 @@ import pytest
 from sympy import Rational
 
 import backdoor_theory as bt
-from verification import cases, plots
+from verification import cases, plots, trained
 
 
 @pytest.mark.parametrize("case", [cases.PLANE, cases.TILTED_PLANE, cases.THREE_AXES, cases.NOISY_TRIGGER])
@@ -27,6 +27,7 @@ def test_the_peaks_in_the_plane():
     assert places == pytest.approx([math.sqrt(16 / 3), math.sqrt(96 / 11)])
 
 
-def test_the_figures_are_drawn(tmp_path):
+def test_the_figures_are_drawn(tmp_path, monkeypatch):
+    monkeypatch.setattr(trained, "SEEDS", 2)
     plots.save(tmp_path)
-    assert len(list(tmp_path.glob("errors-*.png"))) == len(plots.DRAWINGS)
+    assert len(list(tmp_path.glob("*.png"))) == sum(map(len, plots.DRAWINGS.values()))

@@ -31,7 +31,7 @@ def margins() -> Steps:
     yield printed("Eq 24", (MARGINS[0] + MARGINS[1]) / alpha, PROJECTIONS[1])
 
 
-@claim("bounds", "The bounds of Appendix B.1", Verdict.ARGUED)
+@claim("bounds", "Steps 1 to 3 of Appendix B.1", Verdict.ARGUED)
 def bounds() -> Steps:
     """Under Assumption 3 and for an orthogonal trigger, σ and |M₁| are bounded and M₂ is bounded below, whatever α is.
     Also 0 < f ≤ −L′."""
@@ -66,7 +66,7 @@ def lemma_13() -> Steps:
     yield Argued("L(t) = 1 + exp(−t) meets Assumption 3, and is never below 1", "errors", refutes=True)
 
 
-@claim("lemma13-corrected", "The corrected Lemma 13", Verdict.ARGUED)
+@claim("lemma13-corrected", "Corrected Lemma 13", Verdict.ARGUED)
 def lemma_13_corrected() -> Steps:
     """Under Assumption 3, E L(Xₙ) → inf L as the mean of Xₙ grows while its variance stays bounded. For the logistic
     and exponential losses that is 0."""
@@ -85,7 +85,7 @@ def lemma_15() -> Steps:
     yield Argued("With L(t) = 1 + exp(−t), every risk exceeds the benign optimum by at least φ", "errors", refutes=True)
 
 
-@claim("lemma15-corrected", "The corrected Lemma 15", Verdict.ARGUED)
+@claim("lemma15-corrected", "Corrected Lemma 15", Verdict.ARGUED)
 def lemma_15_corrected() -> Steps:
     """Under Assumption 3 and for an orthogonal trigger, the risk of θ_ben + v/√α tends to the benign optimum plus
     φ·inf L."""

@@ -80,7 +80,7 @@ def split_as_printed() -> Steps:
     yield fails("Eq 29", four_terms(1), "==", formula("sigma2").expression, TILTED_PLANE.at(2))
 
 
-@claim("eq29-corrected", "The corrected Equation 29", Verdict.PROVED_GIVEN)
+@claim("eq29-corrected", "Corrected Equation 29", Verdict.PROVED_GIVEN)
 def split_corrected() -> Steps:
     """σ² has those four terms with α on the cross term and α² on the trigger term, as Appendix C.2 has them."""
     yield proposition_9
@@ -105,7 +105,7 @@ def table_as_printed() -> Steps:
     yield fails("For instance", term / total, ">=", least, {term: Rational("0.003"), total: Rational("5.99")})
 
 
-@claim("table1-corrected", "Table 1, corrected", Verdict.PROVED)
+@claim("table1-corrected", "Corrected Table 1", Verdict.PROVED)
 def table_corrected() -> Steps:
     """A trigger term that is 0.46% of the table's σ² rounds to 0.03."""
     yield holds("It exceeds 0.025", term, ">", Rational("0.025"), (term / total, ">=", Rational("0.00455")), *TOTAL)

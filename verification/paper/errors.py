@@ -213,7 +213,7 @@ def exact_slope() -> Steps:
     yield fails("For instance", slope, ">", 0, {w: Rational(1, 100)})
 
 
-@claim("cor3-exact-corrected", "Corollary 3, corrected", Verdict.ALGEBRA_CHECKED)
+@claim("cor3-exact-corrected", "Corrected Corollary 3", Verdict.ALGEBRA_CHECKED)
 def exact_slope_corrected() -> Steps:
     """The exact h_μ′(α) is eventually positive as g_μv → 0, provided that ‖μ‖ stays away from zero."""
     yield proposition_9
@@ -229,7 +229,7 @@ def eta2_at_zero() -> Steps:
     yield fails("η₂ at α = 0", formula("eta2", "orthogonal").expression.subs(alpha, 0), "==", 0, PLANE.at())
 
 
-@claim("eta2-zero-corrected", "Step 2, corrected", Verdict.PROVED_GIVEN)
+@claim("eta2-zero-corrected", "Corrected Step 2", Verdict.PROVED_GIVEN)
 def eta2_at_zero_corrected() -> Steps:
     """h_v vanishes at α = 0 through its factor α. The flipped labels remain, and for the squared loss η₂ > 0."""
     yield proposition_9
@@ -245,7 +245,7 @@ def step_5() -> Steps:
     yield fails("For the squared loss", weight * alpha**2 * g_vv, "==", h_v("orthogonal"), PLANE.at(2))
 
 
-@claim("step5-corrected", "Step 5, corrected", Verdict.PROVED_GIVEN)
+@claim("step5-corrected", "Corrected Step 5", Verdict.PROVED_GIVEN)
 def step_5_corrected() -> Steps:
     """h_v = η₂·α·g_vv for an orthogonal trigger, as Step 2 has it."""
     yield theorem_1

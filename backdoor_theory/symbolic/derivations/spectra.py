@@ -45,7 +45,8 @@ def _explicit() -> dict[Expr, Expr]:
 def without_tau(equations: Definitions) -> dict[Expr, Expr]:
     """The equations of an isotropic formula in terms of κ and λ. Putting λ = τ(ω − 1) cancels τ from most of them."""
     quantity, explicit = next(iter(equations)), _explicit()
-    inlined, kept = {lam: tau * (omega - 1)}, {}
+    inlined = {lam: tau * (omega - 1)}
+    kept: dict[Expr, Expr] = {}
     for left, right in reversed(list(equations.items())):
         right = explicit.get(left, right.xreplace(inlined))
         if right.has(tau) and right.is_rational_function():
