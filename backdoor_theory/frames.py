@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from backdoor_theory.errors import InputError, check_size
+from backdoor_theory.errors import LARGEST_FEATURE, InputError, check_size
 from backdoor_theory.spelling import MISSING, TRUTH, listing, meaning, usual_spellings
 
-FORMATTED_NUMBER = r"[^\w<>]*\d[\d\s.,'’]*(e[-+]?\d+)?[^\w+]*"
+FORMATTED_NUMBER = r"[^\w<>[]*\d[\d\s.,'’]*(e[-+]?\d+)?[^\w+\]]*"  # such as $1,200 or 5%, but not >5 or (0,5]
 DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(\W.*|t\d.*)?|\d+:\d\d.*"
 BRACKETS = str.maketrans("[],", "   ")
 MOST_FAULTS = 30
@@ -57,8 +57,8 @@ def encode(frame: pd.DataFrame, marks: Marks = POINT, like: Sequence[Column] = (
     """The matrix of features, and the columns behind it. `like` gives the columns of training rows to match."""
     numeric, block, parsed = _parse_all(frame, marks, like)
     columns = tuple(parsed[i][0] if i in parsed else Column(name) for i, name in enumerate(frame.columns))
-    gaps = {int(numeric[j]): block[:, j] for j in np.flatnonzero(~np.isfinite(block).all(axis=0))}
-    gaps |= {i: values for i, (_, values) in parsed.items() if not np.isfinite(values).all()}
+    gaps = {int(numeric[j]): block[:, j] for j in np.flatnonzero(_unusable(block).any(axis=0))}
+    gaps |= {i: values for i, (_, values) in parsed.items() if _unusable(values).any()}
     _refuse(
         [_describe_gap(gaps[i], frame.index, columns[i].name) for i in sorted(gaps)],
         "Fill in the values, or leave out those columns (--ignore) or the incomplete rows (--drop-missing).",
@@ -128,8 +128,8 @@ def _parse(cells: pd.Series, marks: Marks) -> Parsed:
         raise InputError(f"Column {cells.name!r} holds {cells.dtype} values, which are not real numbers or categories.")
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return _categories(cells)
-    first = next(iter(cells.dropna()), "")
-    if isinstance(first, list | tuple) or np.ndim(first) or re.match(r"\s*\[[^)]*\]\s*$", str(first)):
+    first = next((cell for cell in cells.dropna() if not _is_mark(cell)), "")
+    if isinstance(first, list | tuple) or np.ndim(first) or re.match(r"\s*\[[][\s]*[-+.\d][^)]*\]\s*$", str(first)):
         return _lists(cells)
     if marks.decimal == "," and cells.dtype == object:  # a sheet may hold true numbers beside those typed as text
         cells = cells.map(lambda cell: str(cell).replace(".", ",") if isinstance(cell, float) else cell, "ignore")
@@ -145,12 +145,12 @@ def _parse(cells: pd.Series, marks: Marks) -> Parsed:
     if text[is_word].str.fullmatch(DATE).all():
         raise InputError(f"{example} is a date or a time.")
     if text[is_word].str.fullmatch(FORMATTED_NUMBER).all():
-        raise InputError(f"{example} is not a plain number. If its marks are the cause, state the one for --decimal.")
+        raise InputError(f"{example} is not a plain number. If a mark is the cause, state --decimal.")
     if np.isfinite(values)[codes].sum() >= is_word[codes].sum():
         raise InputError(f"{example} is text among numbers. If they are all categories, say so (--categorical).")
     if is_word.sum() > max(2, len(cells) / 2):
         raise InputError(f"{example} is one of {is_word.sum():,} different texts, too many for categories.")
-    return _categories(cells)
+    return _categories(cells.astype("string"))
 
 
 def _numbers(text: pd.Series, marks: Marks) -> NDArray[np.float64]:
@@ -184,7 +184,7 @@ def _known_categories(cells: pd.Series, column: Column) -> Parsed:
 
 
 def _lists(cells: pd.Series) -> Parsed:
-    present, lists = cells.notna().to_numpy(), []
+    present, lists = (cells.notna() & ~cells.map(_is_mark)).to_numpy(bool), []
     for row, cell in cells[present].items():
         try:
             entries = list(map(float, cell.translate(BRACKETS).split())) if isinstance(cell, str) else cell
@@ -204,11 +204,19 @@ def _lists(cells: pd.Series) -> Parsed:
     return Column(cells.name, length=length), values
 
 
+def _unusable(values: Matrix) -> NDArray[np.bool_]:
+    return ~((values > -LARGEST_FEATURE) & (values < LARGEST_FEATURE))
+
+
+def _is_mark(cell: object) -> bool:
+    return isinstance(cell, str) and cell.strip().lower() in MISSING
+
+
 def _describe_gap(values: Matrix, rows: pd.Index, name: Hashable) -> str:
-    wrong = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
-    first = values[~np.isfinite(values)][0]
-    others = f", and {wrong.sum() - 1:,} more rows lack a finite value there" if wrong.sum() > 1 else ""
-    return f"The value in {_place(rows[wrong.argmax()], name)} is {'missing' if np.isnan(first) else first}{others}."
+    wrong, first = _unusable(values).reshape(len(values), -1).any(axis=1), values[_unusable(values)][0]
+    fault = "missing" if np.isnan(first) else f"{first:g}, past the limit of ±{LARGEST_FEATURE:g}"
+    count = f" ({wrong.sum():,} rows lack a usable value there)" if wrong.sum() > 1 else ""
+    return f"The value in {_place(rows[wrong.argmax()], name)} is {fault}{count}."
 
 
 def _place(row: Hashable, name: Hashable) -> str:

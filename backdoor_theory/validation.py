@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backdoor_theory import spelling
-from backdoor_theory.errors import InputError, check_size
+from backdoor_theory.errors import LARGEST_FEATURE, InputError, check_size
 from backdoor_theory.spelling import listing
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from backdoor_theory.frames import Column
 
 Floats = NDArray[np.float64]
-LARGEST_FEATURE = 1e15  # Sums of squares of such values still fit in single precision.
 
 
 def as_array(name: str, given: Any) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from backdoor_theory.errors import InputError, check_size
+from backdoor_theory.errors import InputError, check_count, check_size
 from backdoor_theory.spelling import fold, listing
 from empirics.data.formats import check_bytes, count_marks, format_of, naming, open_bytes
 
@@ -37,7 +37,7 @@ def read_array(path: Path, name: str) -> NDArray[Any]:
         shapes = array_shapes(path)
         found = [name] if name in shapes else [key for key in shapes if fold(key) == fold(name)]
         if not found and name == "x":
-            found = [key for key, shape in shapes.items() if key != "trigger" and math.prod(shape[1:]) > 1]
+            found = [key for key, shape in shapes.items() if fold(key) not in ("trigger", "y") and len(shape) > 1]
         if len(found) != 1:
             raise InputError(f"It needs one array called {name!r}, but has {listing(list(shapes)) or 'none'}.")
         with zipfile.ZipFile(path) as archive:
@@ -58,7 +58,7 @@ def read_matrix(path: Path) -> "NDArray[Any] | csr_array":
             matrix = sparse.load_npz(path)
         except (KeyError, NotImplementedError) as error:
             raise InputError(f"It is not a whole sparse matrix: {error}") from error
-        check_size(max(matrix.shape), 1)
+        check_count(max(matrix.shape), f"The sides of a matrix of shape {matrix.shape}")
         if hasattr(matrix, "check_format"):
             matrix.check_format()  # scipy's compiled loops trust the indices
         return sparse.csr_array(matrix)
@@ -70,13 +70,13 @@ def read_libsvm(path: Path) -> tuple["NDArray[Any] | csr_array", NDArray[Any]]:
     from sklearn.datasets import load_svmlight_file
 
     with naming(path), open_bytes(path) as file:
-        count_marks(path, b":\n", lambda values: check_size(values, 1, " or more"))
+        count_marks(path, b":\n", check_count)
         file.seek(3 if file.read(3) == "\ufeff".encode() else 0)
         try:
             x, y = load_svmlight_file(file)
         except (ValueError, OverflowError) as error:
             raise InputError(f"It is not in LIBSVM's format, a number and then index:value pairs ({error}).") from error
-        check_size(max(x.shape), 1)
+        check_count(x.shape[1], f"{x.shape[1]:,} features")
     return (x.toarray() if 3 * x.nnz > 2 * math.prod(x.shape) else sparse.csr_array(x)), y
 
 

@@ -18,9 +18,9 @@ def find_header(rows: Rows, key: str) -> int | None:
     for i, cells in enumerate(rows):
         names = [fold(cell) for cell in cells]
         wide = len(cells) >= width - 1 and sum(map(bool, names)) > filled / 2
-        if wide and fold(key) in names and _is_header(names, names.index(fold(key)), rows[i + 1 :]):
-            return i
-        if _mostly_numbers(cells) and len(cells) >= width:
+        if wide and fold(key) in names:
+            return i if _is_header(names, names.index(fold(key)), rows[i + 1 :]) else None
+        if wide and (_mostly_numbers(cells) or NUMBER.fullmatch(key)):
             break
     return None
 
@@ -38,7 +38,7 @@ def no_such_column(key: str, rows: Rows) -> InputError:
     if any(re.fullmatch(r"\d+:[-+.\de]+", cell) for cell in first):
         return InputError("It looks like a LIBSVM file. To have it read as one, give it the extension .libsvm.")
     advice = "Check --label, or set --sep or --skip-rows."
-    if _mostly_numbers(first) or fold(key) in map(fold, first):
+    if _mostly_numbers(first) or (len(first) > 1 and fold(key) in map(fold, first)):
         advice = "That looks like data. If there is no header, set --no-header, and give --label a column's number."
     elif NUMBER.fullmatch(key):
         advice = "Give --label one of these names. Columns have numbers only in a table read with --no-header."

@@ -31,10 +31,13 @@ class Reading:
     encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
+        for name in ("ignore", "categorical"):
+            if isinstance(getattr(self, name), str):
+                object.__setattr__(self, name, [getattr(self, name)])
         if self.sep == r"\t":
             object.__setattr__(self, "sep", "\t")
-        if self.sep is not None and (len(self.sep) != 1 or self.sep in '"\r\n'):
-            raise InputError(f"--sep must be one character other than a quote or a line break, not {self.sep!r}.")
+        if self.sep is not None and (len(self.sep) != 1 or not self.sep.isascii() or self.sep in '"\r\n'):
+            raise InputError(f"--sep must be one character of ASCII, and no quote or line break, not {self.sep!r}.")
         try:
             "a".encode(self.encoding)
         except (LookupError, ValueError):

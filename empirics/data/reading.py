@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from backdoor_theory import frames, validation
-from backdoor_theory.errors import InputError
+from backdoor_theory.errors import InputError, check_count
 from backdoor_theory.spelling import fold, listing
 from backdoor_theory.validation import Features, Labels, Layout
 from empirics.data import arrays, tables
@@ -70,7 +70,7 @@ def read_trigger(path: Path, reading: Reading) -> NDArray[Any]:
     with naming(path):
         if format_of(path) == "array":
             return arrays.read_array(path, "trigger")
-        count_marks(path, b"\n", lambda lines: None)
+        count_marks(path, b"\n", check_count)
         with open_text(path, reading.encoding) as file:
             text = file.read()
         commas = "." if reading.decimal == "," or ";" in text else " "
@@ -90,7 +90,7 @@ def read_labels(path: Path, rows: int, reading: Reading) -> NDArray[Any]:
     with naming(path := Path(reading.label or "")):
         if format_of(path) == "array":
             return arrays.read_array(path, "y")
-        count_marks(path, b"\n", lambda lines: None)
+        count_marks(path, b"\n", check_count)
         with open_text(path, reading.encoding) as file:
             lines = csv.reader(file, delimiter=reading.sep or ("\t" if ".tsv" in path.name.lower() else ","))
             filled = [cells for line in lines if (cells := [cell for cell in line if cell.strip()])]
@@ -133,6 +133,8 @@ def _from_table(path: Path, reading: Reading) -> Data:
         if complete.any():  # or else the error below names the columns that lack values
             x, y, notes = x[complete], y[complete], notes + _dropped(complete)
     values, columns = frames.encode(x, table.marks)
+    if not values.size:
+        raise InputError("No column is left to serve as a feature.")
     features = validation.features(Features(values, Layout(values.shape[1:], columns)))
     if y.dtype.kind == "f":
         y = pd.Series(_whole_where_possible(y.to_numpy()), y.index)
@@ -150,7 +152,7 @@ def _features_and_labels(table: Table, reading: Reading) -> tuple[pd.DataFrame, 
     if table.marks.decimal == ",":
         y = y.replace(r"^\s*([-+]?\d+),(\d+)\s*$", r"\1.\2", regex=True)
     for i in (tables.position(frame, name, reading.no_header) for name in reading.categorical):
-        frame.isetitem(i, frame.iloc[:, i].astype("category"))
+        frame.isetitem(i, frame.iloc[:, i].astype("string").astype("category"))
     indexes = sorted(set(tables.index_columns(frame)) - {label, *ignored})
     notes = [
         f"Column {repr(frame.columns[i]) if frame.columns[i] else i + 1} is an index of the rows, and is left out."
@@ -158,8 +160,6 @@ def _features_and_labels(table: Table, reading: Reading) -> tuple[pd.DataFrame, 
         if frame.iloc[:, i].notna().any()
     ]
     x = frame.iloc[:, np.setdiff1d(range(frame.shape[1]), [label, *ignored, *indexes])]
-    if x.empty:
-        raise InputError("No column is left to serve as a feature.")
     return x, y, notes
 
 

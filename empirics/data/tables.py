@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
-from backdoor_theory.errors import InputError, check_size
+from backdoor_theory.errors import InputError, check_count, check_size
 from backdoor_theory.spelling import fold, listing
 from empirics.data.formats import check_bytes, count_marks, format_of, open_text
 from empirics.data.header import HEAD_ROWS, find_header, no_such_column
@@ -65,7 +66,7 @@ def index_columns(frame: pd.DataFrame) -> Iterator[int]:
         cells = frame.iloc[:, i]
         if unnamed and cells.isna().all():
             yield i
-        elif np.isscalar(cells.iloc[0]) and cells.notna().all() and cells.is_unique:
+        elif infer_dtype(cells) in ("integer", "floating", "string") and cells.notna().all() and cells.is_unique:
             values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
             whole, words = (values == values.round()).all(), np.isnan(values).all()
             counts_rows = whole and values[0] in (0, 1) and (np.diff(values) == 1).all()
@@ -145,7 +146,7 @@ def _parquet(path: Path, key: str, reading: Reading) -> Table:
 def _arff(path: Path, key: str, reading: Reading) -> Table:
     from scipy.io import arff
 
-    count_marks(path, b",", lambda values: check_size(values, 1, " or more"))
+    count_marks(path, b",", check_count)
     try:
         with open_text(path, reading.encoding) as file:
             records, attributes = arff.loadarff(file)
@@ -161,7 +162,7 @@ def _arff(path: Path, key: str, reading: Reading) -> Table:
 
 
 def _json_lines(path: Path, key: str, reading: Reading) -> Table:
-    count_marks(path, b",", lambda values: check_size(values, 1, " or more"))
+    count_marks(path, b",", check_count)
     with open_text(path, reading.encoding) as file:
         frame = pd.read_json(file, lines=True, dtype=False, precise_float=True)
     return Table(frame.set_axis(range(1, len(frame) + 1)), stated_marks(reading))

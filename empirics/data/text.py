@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from backdoor_theory.errors import InputError, check_size
+from backdoor_theory.errors import InputError, check_count, check_size
 from backdoor_theory.frames import Marks
 from backdoor_theory.spelling import fold
 from empirics.data.formats import count_marks, open_text
@@ -39,9 +39,10 @@ def read_text(path: Path, key: str, reading: Reading) -> Table:
     """The table whose header names the column `key`."""
     with open_text(path, reading.encoding) as file:
         # The limit on bytes is checked first, since a file without line ends would be read whole below.
-        count_marks(path, b"\n\r", lambda lines: check_size(lines, 2, " or more"))
+        count_marks(path, b"\n\r", check_count)
         next(islice(file, reading.skip_rows, reading.skip_rows), None)
         head = file.readlines(HEAD_CHARACTERS) + list(islice(file, 3))
+    head = [line.removeprefix("# ") for line in head]  # numpy writes its header as a comment
     sep, rows, start = _layout(head, key, reading)
     names = [str(i) for i in range(usual_width(rows))] if reading.no_header else _names(rows[start - 1], rows[start:])
     above = csv.reader(head, delimiter=sep, skipinitialspace=True)

@@ -43,6 +43,7 @@ SAME = {
     "padded title": "Kind,,\nExported today,,\n,,\n" + CLEAN,
     "title with an inch mark": 'Pets under 12" tall\n' + CLEAN,
     "details that name the column": "Label,kind,,,\n" + FRAME.assign(id=range(30)).to_csv(),
+    "header as numpy writes it": "# " + CLEAN.replace(",", " "),
     "line for Excel": "sep=;\n" + EUROPEAN,
     "blank rows": CLEAN.replace("dog\n", "dog\n\n,,\n  \n", 2) + "\n\n",
     "blank row under the header": CLEAN.replace("kind\n", "kind\n\n"),
@@ -81,6 +82,7 @@ REFUSED = {
     "row 5, column 'a' is missing": "Title\n\n" + CLEAN.replace("\n1.5,", "\nNA,", 1),
     "row 2, column 'b' is inf": CLEAN.replace("-9.0", "inf"),
     "(?s)column 'a' is missing.*column 'b' is missing.*--drop-missing": CLEAN + "?,1,cat\n1,,dog\n",
+    "row 2, column 'b' is 1.7e.18, past": CLEAN.replace("-9.0", "1700000000000000000"),
     "'about 1' in row 3, column 'a'": CLEAN.replace("\n1.5,", "\nabout 1,", 1),
     "'#1' in row 32": CLEAN + "#1,2,cat\n",
     "'1.234' in row 32, column 'a'": EUROPEAN + "1.234;2;cat\n",
@@ -107,6 +109,16 @@ def test_names_the_cause(read, cause, text):
 def test_a_row_of_data_is_never_the_header(read, label):
     with pytest.raises(InputError, match="set --no-header"):
         read(BODY, label)
+
+
+def test_nor_is_a_row_of_words(read):
+    with pytest.raises(InputError, match="set --no-header"):
+        read("big,cat\nsmall,dog\n" * 5, "cat")
+
+
+def test_intervals_are_categories_and_a_list_may_be_missing(read):
+    data = read("age,e,kind\n" + '"(0,10]",NA,cat\n"(0,10]",[1 2],cat\n"[10, 20)",[3 4],dog\n' * 4, drop_missing=True)
+    assert data.features.values.tolist() == [[1, 0, 1, 2], [0, 1, 3, 4]] * 4
 
 
 def test_headers_that_resemble_data(read):
