@@ -6,6 +6,11 @@ from .losses.loss import Loss as Loss
 from .model.geometry import Geometry as Geometry
 from .model.mixture import Component as Component
 from .results.asymptotics import large_alpha_h_v as large_alpha_h_v
+from .results.inverse import best_penalty as best_penalty
+from .results.inverse import least_poison as least_poison
+from .results.inverse import separability as separability
+from .results.margins import Margins as Margins
+from .results.margins import Roc as Roc
 from .results.peaks import peak as peak
 from .results.solution import Solution as Solution
 from .results.solving import benign as benign

@@ -187,20 +187,3 @@ def blockwise(function: Callable[..., Sequence[Array]], *arrays: Array) -> list[
             if len(result) == size:
                 result[start : start + POINTS] = part
     return [r.reshape(shape if len(r) == size else ()) for r in results]
-
-
-def solve_linear(matrices: Array, sides: Array) -> Array:
-    """Solve a stack of systems of shapes (B, k, k) and (B, k, r). A singular one gives NaN and spares the others."""
-    if not is_precise(matrices):
-        try:
-            return np.linalg.solve(matrices, sides)
-        except np.linalg.LinAlgError:
-            pass
-    rows, each, size = np.concatenate([matrices, sides], axis=2), np.arange(len(sides)), sides.shape[1]
-    for j in range(size):  # Gauss-Jordan with partial pivoting
-        best = j + np.argmax(abs(rows[:, j:, j]), axis=1)
-        pivot = rows[each, best] / rows[each, best, j][:, None]
-        rows[each, best] = rows[:, j]
-        rows -= rows[:, :, j, None] * pivot[:, None]
-        rows[:, j] = pivot
-    return rows[:, :, size:]

@@ -9,7 +9,7 @@ spectrum, by its own estimate, and one other are solved again with `digits=15`, 
 import numpy as np
 
 import backdoor_theory as bt
-from backdoor_theory.results.solution import OUTPUTS
+from backdoor_theory.results.rates import OUTPUTS
 
 LOSSES = ["squared", "logistic", "exponential", "algebraic"]
 

@@ -40,7 +40,10 @@ class Attack:
     def mixture(self, phi: Any, alpha: Any, positive: Any, lean: Any = 0, label_noise: Any = None) -> list[Component]:
         """The training data under this attack: class +1, class −1, their flipped rows if any, and last the poison."""
         unpoisoned = {+1: positive, -1: 1 - positive}
+        # What 1 − positive lost to rounding. It matters where the poison leaves little of class −1.
+        lost = (1 - unpoisoned[-1]) - positive
         unpoisoned[self.source] = unpoisoned[self.source] - phi
+        unpoisoned[-1] = unpoisoned[-1] + lost
         kept = 1 if label_noise is None else 1 - label_noise
         rows = [Component(share * kept, y, (y, 0)) for y, share in unpoisoned.items()]
         if label_noise is not None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from backdoor_theory.arithmetic import as_given, precise, sqrt
 from backdoor_theory.errors import InputError
 from backdoor_theory.model import centring, eigen, repeats, triggers
-from backdoor_theory.model.spectrum import Sample, Spectrum
+from backdoor_theory.model.spectrum import Sample, Summary, summarise
 from backdoor_theory.validation import Floats, Layout, features, labels, numbers, require, unit, whole
 
 CIFAR10 = Path(__file__).with_name("cifar10.npz")
@@ -272,14 +272,9 @@ class Geometry:
         return self._precise[exact][1:]
 
     @cached_property
-    def spectrum(self) -> Spectrum:
+    def summary(self) -> Summary:
         """:meta private:"""
-        return Spectrum(self.eigenvalues, self.multiplicities, self.mean, self.vectors[1], self.sample)
-
-    def precise_spectrum(self, exact: bool) -> Spectrum:
-        """:meta private:"""
-        eigenvalues, vectors = self.exact(exact)
-        return Spectrum(eigenvalues, precise(self.multiplicities), vectors[0], vectors[1], self.sample)
+        return summarise(self.eigenvalues, self.multiplicities, self.vectors, self.sample)
 
     def __repr__(self) -> str:
         corrected = f", corrected for a sample of {sum(self.sample)}" if self.sample else ""

@@ -13,8 +13,8 @@ from backdoor_theory.errors import InputError
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.model.geometry import Geometry
 from backdoor_theory.results.solving import benign
-from backdoor_theory.solver.equations import Fields
 from backdoor_theory.solver.refine import GUARD
+from backdoor_theory.solver.roots import Fields, sums_at
 from backdoor_theory.validation import broadcast, numbers, require
 
 
@@ -26,7 +26,7 @@ def large_alpha_h_v(
     lam: Any,
     phi: Any,
     alpha: Any,
-    intercept: bool = False,
+    intercept: bool | None = None,
     positive: Any = None,
     digits: int | None = None,
 ) -> Any:
@@ -43,12 +43,11 @@ def large_alpha_h_v(
     broadcast("alpha", alpha, limit.shape)
     working = (digits or 16) + 2 * GUARD
     with precision(working):
-        flat = Fields(*precise(limit.flat_fields()))
-        r = geometry.precise_spectrum(bool(digits)).resolvent(precise(np.ravel(limit.lam)), flat.t)
-        if np.any(r.g_muv * r.g_muv > 1e-24 * r.g_mumu * r.g_vv):
+        f = limit._roots.fields.map(precise)
+        G = sums_at(limit._problem, limit._parameters.map(precise), f.t).G
+        if np.any(G[0, 1] * G[0, 1] > 1e-24 * G[0, 0] * G[1, 1]):
             raise InputError("the large-α forms need a trigger that is orthogonal to the mean, with g_μv = 0")
-        f, strength = Fields(*(row.reshape(limit.shape) for row in flat)), precise(alpha)
-        h_v = _form(limit.loss, f, precise(phi) * r.g_vv.reshape(limit.shape), strength, working)
+        h_v = _form(limit.loss, f, precise(phi) * G[1, 1], precise(alpha), working)
         return (to_mpmath(h_v) if digits else np.asarray(h_v, float))[()]
 
 
@@ -59,7 +58,7 @@ def _form(loss: Loss, f: Fields, pull: Array, alpha: Array, working: int) -> Arr
     k = curvature / -slope
     if k[1] > 0 and abs(k[0] / k[1] - 1) < 1e-20:
         k = k[1]
-        level = log(-slope[1] * k * pull * alpha * alpha) + k * (far[1] + f.h_mu - f.intercept + k * f.sigma2 / 2)
+        level = log(-slope[1] * k * pull * alpha * alpha) + k * (far[1] + f.h[0] - f.intercept + k * f.sigma2 / 2)
         w = log1p(exp(level))
         for _ in range(20):  # Newton on w + log w = level
             w = w * (1 + level - log(w)) / (1 + w)

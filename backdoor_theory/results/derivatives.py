@@ -1,52 +1,116 @@
 """Derivatives of a solution along one parameter, by the implicit function theorem."""
 
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, floats, like, precise, precision
+from backdoor_theory.arithmetic import Array, floats, like, precise, precision, sqrt, working_digits
 from backdoor_theory.errors import ConvergenceError, InputError
 from backdoor_theory.results import rates
-from backdoor_theory.solver.dual import along
-from backdoor_theory.solver.equations import Fields, variance_terms, vary
-from backdoor_theory.solver.problem import Parameters, Problem
+from backdoor_theory.solver.points import ERROR
+from backdoor_theory.solver.problem import PINS, Parameters, Problem
 from backdoor_theory.solver.refine import GUARD, confirm
+from backdoor_theory.solver.roots import Fields, solve_rows, sums_at
+
+#: A central difference of fourth order: the steps, and twelve times their weights.
+STENCIL = ((-2, 1), (-1, -8), (1, 8), (2, -1))
 
 
-def derivative(
-    problem: Problem, p: Parameters, fields: Array, pinned: Array, of: str, wrt: str, alpha_test: Any
-) -> Array:
-    """For flat arguments, one row of slopes, or four for the terms of σ²."""
-    f = Fields(*fields)
-    if of in ("clean_accuracy", "attack_success") and np.any(f.sigma2 == 0):
+@dataclass(frozen=True)
+class Points:
+    """Solved points in flat arrays, with a row of `fields` for each."""
+
+    problem: Problem
+    p: Parameters
+    fields: Array
+    regime: Array
+
+    def take(self, index: Array) -> "Points":
+        return Points(self.problem, self.p.flat(index), self.fields[index], self.regime[index])
+
+    def precisely(self) -> "Points":
+        return Points(self.problem, self.p.map(precise), precise(self.fields), self.regime)
+
+    def slopes(self, directions: Array) -> tuple[Fields, Fields]:
+        """The fields, and their slopes along rows of `directions`: a change of the setting, then of G and of A."""
+        rows, slopes, notes = solve_rows(self.problem, self.p, self.regime, self.fields, directions)
+        if (failed := ~(notes[:, ERROR] < np.inf)).any():
+            raise ConvergenceError(f"no derivative at {self.p.name(int(failed.argmax()), False)}")
+        f, df = (Fields.of(like(rows, matrix), self.problem.vectors, self.p.shape) for matrix in (rows, slopes))
+        return rates.in_the_limit(f, self.regime & PINS), df
+
+    def partial(self, of: str, wrt: str) -> Array:
+        """Rows with the derivative of one quantity, or of the four terms of σ². "score" is Φ⁻¹ of attack success."""
+        problem, p = self.problem, self.p
+        directions = problem.directions(p, wrt)
+        f, df = self.slopes(directions)
+        if of == "sigma2_terms":
+            s, inverse_n = sums_at(problem, p, f.t), problem.inverse_n(p)
+            ds = sums_at(problem, p, f.t, directions[:, 1], df.t)
+            moved = (directions[:, 1] != 0) | (df.t != 0)
+            by_fields, by_sums = rates.variance_terms(s, inverse_n, df, f), rates.variance_terms(ds, inverse_n, f, f)
+            terms = np.array(by_fields) * [[2], [2], [2], [1]] + np.array(by_sums) * moved
+            terms[-1] += f.gamma * s.tr_C2R2 * directions[:, 0]
+            return terms.T
+        return slope_of(of, p, f, rates.in_the_limit(df, self.regime, 0), wrt)[:, None]
+
+    def along_peak(self, of: str, wrt: str, height: "Points", curve: str) -> Array:
+        """The same as α stays on the peak of `curve`. There dα*/dp = −H_αp/H_αα, for the height H at `height`."""
+        alpha = height.p["alpha"]
+        step = alpha * like(alpha, 10) ** -int(working_digits(alpha) / 5)
+
+        def bend(wrt: str) -> Array:
+            moved = ((replace(height, p=height.p.having(alpha=alpha + k * step)), weight) for k, weight in STENCIL)
+            return sum(weight * points.partial(curve, wrt) for points, weight in moved)
+
+        motion = -bend(wrt) / bend("alpha")
+        return motion if of == "alpha" else self.partial(of, wrt) + self.partial(of, "alpha") * motion
+
+
+def slope_of(of: str, p: Parameters, f: Fields, df: Fields, wrt: str = "") -> Array:
+    """The slope of a field or a rate, from those of the fields and from its own dependence on `wrt`."""
+    if of in rates.OUTPUTS:
+        return rates.output(df, of)
+    if of == "alpha":
+        return 0 * f.t + (wrt == "alpha")
+    if np.any(f.sigma2 == 0):
         raise InputError(f"{of} has no derivative where σ² = 0")
+    if of == "clean_accuracy":
+        z_plus, z_minus = rates.score(f, [1]), rates.score(f, [-1])
+        slope = p["positive"] * rates.normal_density(z_plus) * rates.score_slope(f, df, [1])
+        slope = slope - (1 - p["positive"]) * rates.normal_density(z_minus) * rates.score_slope(f, df, [-1])
+        return slope + (rates.normal_cdf(z_plus) - rates.normal_cdf(-z_minus) if wrt == "positive" else 0)
+    triggered = [-1, p["alpha_test"]]
+    slope = rates.score_slope(f, df, triggered) + (f.h[1] / sqrt(f.sigma2) if wrt == "alpha_test" else 0)
+    return slope if of == "score" else slope * rates.normal_density(rates.score(f, triggered))
+
+
+def derivative(points: Points, of: str, wrt: str, alpha_test: Array, curve: str, on_peak: Array) -> Array:
+    """Rows of derivatives, with attack success at `alpha_test`. Where `on_peak`, α follows the peak of `curve`."""
+    problem, p, digits = points.problem, points.p.map(floats), points.problem.digits
+    if wrt == "lam" and np.any(p["lam"] == 0):
+        raise InputError("there is no derivative in lam at the limit lam=0")
     if wrt == "phi" and not problem.benign:
-        would_pin = (floats(p.alpha) == np.inf) & ((f.h_v < 0) | (not problem.loss.decreasing))
-        if np.any(would_pin & ~pinned):
+        h_v = Fields.of(points.fields, problem.vectors, p.shape).h[1]
+        if np.any((p["alpha"] == np.inf) & (p["phi"] == 0) & ((h_v < 0) | (not problem.loss.decreasing))):
             raise InputError("the limit alpha=inf jumps at phi=0, so it has no derivative there")
 
-    def slopes(index: Array, start: Array) -> Array:
-        point = p.flat(index).map(lambda a: like(start, a))
-        root = problem.polish(point, start, pinned[index], wrt)
-        if root.failed.any():
-            raise ConvergenceError(f"no derivative in {wrt} at {point.name(int(root.failed.argmax()), False)}")
-        m = Fields(*map(along, root.fields, root.slopes))
-        if of == "sigma2_terms":
-            s = vary(problem.setting(point), wrt, m.t)
-            r = problem.spectrum(start).resolvent(s.lam, m.t)
-            return np.array([term.data[1] for term in variance_terms(r, s.inverse_n, m.eta_mu, m.eta_v, m.gamma)])
-        if of == "attack_success":
-            return rates.normal_cdf(rates.attack_score(m, like(start, alpha_test[index]))).data[1:]
-        return (rates.clean_accuracy(m, point.positive) if of == "clean_accuracy" else getattr(m, of)).data[1:]
+    def slopes(index: Array, at: Points) -> Array:
+        asked = replace(at, p=at.p.having(alpha_test=like(at.fields, alpha_test[index])))
+        rows = asked.partial(of, wrt)
+        if len(peaks := np.flatnonzero(on_peak[index])):
+            rows[peaks] = asked.take(peaks).along_peak(of, wrt, at.take(peaks), curve)
+        return rows
 
-    def precisely(index: Array, _: Any, working: int) -> Array:
-        with precision(working):
-            return slopes(index, precise(fields[:, index]))
+    def precisely(index: Array, _: Array, working: int) -> Array:
+        with precision(working * 5 // 4 if on_peak.any() else working):  # differences keep four fifths of the digits
+            return precise(slopes(index, points.take(index).precisely()))
 
-    every, digits = np.arange(len(pinned)), problem.digits
+    every = np.arange(len(on_peak))
     if not digits:
-        return slopes(every, fields)
-    values, error = confirm(precisely, precisely(every, None, digits + GUARD), digits, 4)
+        return slopes(every, points)
+    first = precisely(every, every, digits + GUARD)
+    rows, error = confirm(precisely, first, digits, np.ones(first.shape, bool))
     if not np.all(error < np.inf):
         raise ConvergenceError(f"the derivative did not reach {digits} digits at {p.name(int(error.argmax()), False)}")
-    return values
+    return rows

@@ -5,27 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from backdoor_theory.arithmetic import (
-    Array,
-    as_given,
-    epsilon,
-    floats,
-    log,
-    precise,
-    precision,
-    working_digits,
-)
+from backdoor_theory.arithmetic import Array, epsilon, floats, log, precise, precision, working_digits
 from backdoor_theory.errors import ConvergenceError, InputError
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.model.geometry import Geometry
-from backdoor_theory.results.solution import Solution
-from backdoor_theory.results.solving import answer
-from backdoor_theory.results.summits import FLAT, Curves, search
-from backdoor_theory.solver import squared
-from backdoor_theory.solver.equations import Fields
-from backdoor_theory.solver.problem import MAX_ALPHA, Parameters, pose
+from backdoor_theory.results import rates
+from backdoor_theory.results.derivatives import Points
+from backdoor_theory.results.posing import pose, tolerates_failure
+from backdoor_theory.results.solution import Search, Solution
+from backdoor_theory.solver import ridgeless, summits
+from backdoor_theory.solver.answers import answer
+from backdoor_theory.solver.problem import Parameters, Problem, everywhere, table
 from backdoor_theory.solver.refine import GUARD
-from backdoor_theory.validation import broadcast, require
+from backdoor_theory.solver.roots import Fields
+from backdoor_theory.solver.workspace import field_count
+
+CURVES = {"h_v": "h_v", "attack_success": "score"}  # the height that is searched; the score has the same peak
+PEAK_COST = 0.02  # the least time that a curve takes in plain Python, in seconds
+ABOVE_A_TIE = 1e-6  # the lowest α, where θ = 0 at α = 0
 
 
 def peak(
@@ -33,79 +30,117 @@ def peak(
     of: str = "h_v",
     *,
     loss: str | Loss = "logistic",
-    n: Any,
+    n: Any = None,
+    kappa: Any = None,
     lam: Any,
     phi: Any,
+    attack: str | None = None,
+    lean: Any = 0,
+    label_noise: Any = 0,
     alpha_test: Any = 0.5,
     max_alpha: Any = np.inf,
-    intercept: bool = False,
+    intercept: bool | None = None,
     positive: Any = None,
     digits: int | None = None,
+    errors: str = "raise",
     closed_form: bool = True,
 ) -> Solution:
     """The `Solution` at the α from 0 to `max_alpha` at which ``"h_v"`` or ``"attack_success"`` is largest.
 
-    The other arguments are those of `solve`; `alpha_test` and `max_alpha` broadcast with them. Where there is no
-    interior peak, `Solution.interior` is False and `Solution.alpha` is the better end of the range. Where θ = 0 at
-    α = 0, attack success jumps there, and the range starts at 1e-6.
+    The other arguments are those of `solve`, and `max_alpha` broadcasts with them. Where there is no interior peak,
+    `Solution.interior` is False and `Solution.alpha` is the better end of the range. Where θ = 0 at α = 0, attack
+    success jumps there, and the range starts at 1e-6.
     """
-    if of not in ("h_v", "attack_success"):
+    if of not in CURVES:
         raise InputError(f"of must be 'h_v' or 'attack_success'; got {of!r}")
-    given = Parameters(n, lam, phi, 0, positive)
-    problem, p = pose(geometry, loss, given, intercept, digits, closed_form=closed_form)
-    shape = broadcast("alpha_test", alpha_test, broadcast("max_alpha", max_alpha, p.shape, infinite=True))
-    limits = f"positive, and at most {MAX_ALPHA:g} or inf"
-    require("max_alpha", floats(max_alpha), lambda a: (a > 0) & ((a <= MAX_ALPHA) | (a == np.inf)), limits)
-    keep = as_given if digits else floats
-    p = p._replace(alpha=keep(max_alpha))
-    p = p.map(lambda a: np.broadcast_to(a, shape)).flat()
-    sizes = None if of == "h_v" else np.broadcast_to(keep(alpha_test), shape).ravel()
+    given = {"n": n, "kappa": kappa, "lam": lam, "phi": phi, "alpha": 0, "positive": positive, "lean": lean}
+    given |= {"label_noise": label_noise, "alpha_test": alpha_test, "max_alpha": max_alpha}
+    problem, p = pose(geometry, loss, given, intercept=intercept, digits=digits, attack=attack, closed_form=closed_form)
+    return highest(problem, p.having(alpha=p.pop("max_alpha")), CURVES[of], tolerates_failure(errors))
 
-    rounded = Curves(replace(problem, digits=None), p.map(floats), None if sizes is None else floats(sizes))
-    alpha, height, guess, hopeful = _stationary(rounded) if problem.closed_form else search(rounded)
-    interior = alpha > rounded.start
-    if len(ends := np.flatnonzero(hopeful)):
-        last = answer(rounded.problem, rounded.p.flat(ends), indexed=False).flat_fields()
-        # A summit that is no higher than the far end is the start of a plateau.
-        margin = np.where(interior[ends], -FLAT, FLAT) * abs(height[ends])
-        ends = ends[rounded.height(ends, Fields(*last)) > height[ends] + margin]
-    interior[ends] = False
-    if digits:
+
+def highest(problem: Problem, p: Parameters, curve: str, nan: bool) -> Solution:
+    """The peak of `curve` between α = 0 and p["alpha"]."""
+    shape, doubles = p.shape, problem.in_doubles()
+    rounded = p.map(floats) if problem.digits else p
+    found, lowest, regime = _search(doubles, rounded, curve)
+    alpha, height, start = found[:, summits.ALPHA], found[:, summits.HEIGHT], found[:, summits.FIELDS :]
+    failed = found[:, summits.X] == summits.FAILED
+    interior, at_end = (alpha > lowest) & ~failed, found[:, summits.X] == summits.OPEN
+    if at_end.any():
+        ends = np.flatnonzero(at_end)
+        last = answer(doubles, rounded.flat(ends), nan=nan, indexed=False)
+        # A summit that is no higher than the far end is the start of a plateau. A NaN end makes the answer NaN.
+        margin = np.where(interior[ends], -summits.FLAT, summits.FLAT) * abs(height[ends])
+        top = height_of(rates.in_the_limit(last.fields, last.regime), curve, rounded.flat(ends))
+        at_end[ends] = ~(top <= height[ends] + margin)
+        interior &= ~at_end
+    start[at_end | failed] = np.nan
+    if problem.digits:
         alpha = alpha.astype(object)
         if len(index := np.flatnonzero(interior)):
-            alpha[index] = _sharpen(Curves(problem, p, sizes), index, floats(alpha[index]), guess[:, index], digits)
-    alpha[ends], guess[0, ends] = p.alpha[ends], np.nan
-    solution = answer(problem, p._replace(alpha=alpha).map(lambda a: a.reshape(shape)), guess)
-    return replace(solution, _interior=interior.reshape(shape))
+            points = Points(problem, p.having(alpha=alpha.reshape(shape)).flat(), start, regime)
+            alpha[index] = _sharpen(points.take(index), curve)
+    if at_end.any():
+        alpha[at_end] = p.flat(at_end)["alpha"]
+    p = p.having(alpha=alpha.reshape(shape) if shape or problem.digits else alpha[0])
+    roots = answer(problem, p, start, nan)
+    if failed.any():  # the point at which the search failed has just raised, unless a fresh start has mended it
+        if not nan:
+            raise ConvergenceError(f"the search for the peak has not converged at {p.name(int(failed.argmax()))}")
+        failed = failed.reshape(shape)
+        fields = roots.fields.map(lambda a: np.where(failed, a * np.nan, a))
+        roots = roots._replace(fields=fields, error=np.where(failed, np.inf, roots.error))
+    if nan and not everywhere(roots.error < np.inf):
+        p = p.having(alpha=np.where(roots.error < np.inf, p["alpha"], np.nan))
+    interior = interior.reshape(shape)
+    return Solution(problem, p, roots, Search(curve, interior, interior))
 
 
-def _stationary(curves: Curves) -> tuple[Array, Array, Array, Array]:
-    """The best of α = 0 and the stationary points that the closed forms give; the far end is always worth a look."""
-    problem, p, every = curves.problem, curves.p, np.arange(len(curves.p.n))
-    found = squared.stationary(problem.geometry.spectrum, problem.inverse_n(p.n), p.lam, p.phi, curves.alpha_test)
-    alpha = np.r_[[curves.start], np.where(found < np.minimum(p.alpha, MAX_ALPHA), found, curves.start)]
-    fields = answer(problem, p._replace(alpha=alpha), indexed=False).flat_fields().reshape(-1, *alpha.shape)
-    height = curves.height(every, Fields(*fields))
-    best = height.argmax(axis=0)
-    return alpha[best, every], height[best, every], fields[:, best, every], p.phi > 0
+def _search(problem: Problem, p: Parameters, curve: str) -> tuple[Array, Array, Array]:
+    """The best probe of each curve in flat rows, with the lowest α of its range and its regime."""
+    shape, zero = p.shape, np.float64(0)
+    origin, regime = p.having(alpha=np.zeros(shape) if shape else zero), np.zeros(shape, int)
+    if not everywhere(p["lam"] > 0):
+        regime = regime + ridgeless.regime_along_alpha(problem, origin)
+    lowest = np.where(_is_tie(problem, origin) & (curve == "score"), np.minimum(ABOVE_A_TIE, p["alpha"]), zero)
+    curves = table([lowest, p["alpha"], p["alpha_test"] if curve == "score" else np.nan], shape, zero)
+    count = field_count(len(problem.labels), problem.vectors)
+    found = np.empty((len(curves), summits.FIELDS + count))
+    tables = [problem.settings(origin, regime), problem.directions(origin, "alpha"), curves, found]
+    problem.run(summits.search_curves, tables, regime, PEAK_COST, scratch=(5, summits.FIELDS + 2 * count))
+    return found, curves[:, summits.LOWEST], regime.ravel()
 
 
-def _sharpen(curves: Curves, index: Array, rough: Array, fields: Array, digits: int) -> Array:
-    """Peaks to `digits`, from doubles: by the closed forms, or by the secant method on the slope."""
-    problem, top = curves.problem, digits + 2 * GUARD
+def _is_tie(problem: Problem, origin: Parameters) -> Array:
+    """Where θ = 0 at α = 0, so that attack success there says nothing about the curve."""
+    population = problem.n(origin) == np.inf
+    if everywhere(~population):
+        return population
+    rows = problem.mixture(origin)
+    signal = sum(row.share * row.label * row.mean[0] for row in rows) * problem.geometry.mean.any()
+    return population & (origin["phi"] > 0) & (signal == 0)
+
+
+def height_of(f: Fields, curve: str, p: Parameters) -> Array:
+    """As the search measures it."""
+    return f.h[1] if curve == "h_v" else rates.score(f._replace(sigma2=f.sigma2 + 1e-200), [-1, p["alpha_test"]])
+
+
+def _sharpen(points: Points, curve: str) -> Array:
+    """Peaks to the problem's digits, from those in doubles, by the secant method on the slope."""
+    problem, digits = points.problem, points.problem.digits or 0
+    top, known, old = digits + 2 * GUARD, 12.0, None
     with precision(top + GUARD):
-        alpha = precise(rough)
-        spectrum = problem.spectrum(alpha)
-        if problem.closed_form:
-            p, size = curves.p.flat(index).map(precise), curves.alpha_test
-            found = squared.stationary(
-                spectrum, problem.inverse_n(p.n), p.lam, p.phi, None if size is None else precise(size[index])
-            )
-            return found[np.nanargmin(abs(floats(found) - rough), axis=0), np.arange(len(index))]
-    old, known = None, 12.0
+        problem.geometry.exact(True)
+        alpha = precise(points.p["alpha"])
+        fields = Fields.of(precise(points.fields), problem.vectors, alpha.shape)
+        rows = ridgeless.at_working_precision(problem, fields, points.regime).rows(alpha.shape)
     for _ in range(40):
         with precision(min(top, int(2 * known) + 2 * GUARD)):
-            root, _, slope = curves.probe(index, alpha, precise(fields))
+            here = replace(points, p=points.p.having(alpha=alpha), fields=rows).precisely()
+            f, df = here.slopes(problem.directions(here.p, "alpha"))
+            slope = df.h[1] if curve == "h_v" else rates.score_slope(f, df, [-1, here.p["alpha_test"]])
             if old is None:
                 step = alpha * 1e-13
             else:
@@ -114,5 +149,6 @@ def _sharpen(curves: Curves, index: Array, rough: Array, fields: Array, digits: 
                 known = sum(-floats(log(size + epsilon(alpha))) / np.log(10) for size in sizes)
                 if known > digits + GUARD // 2 and working_digits(alpha) >= top:
                     return alpha + step
-            old, alpha, fields = (alpha, slope), alpha + step, root.fields + root.slopes * step
-    raise ConvergenceError(f"the peak did not reach {digits} digits at {curves.p.flat(index[:1]).name(0, False)}")
+            old, alpha = (alpha, slope), alpha + step
+            rows = f.rows(alpha.shape) + df.rows(alpha.shape) * step[:, None]
+    raise ConvergenceError(f"the peak did not reach {digits} digits at {points.p.name(0, False)}")

@@ -1,46 +1,58 @@
 """The record that a solve returns, and all that follows from it."""
 
-from collections.abc import Iterator
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from backdoor_theory.arithmetic import (
-    Array,
-    as_given,
-    blockwise,
-    floats,
-    like,
-    precise,
-    precision,
-    to_mpmath,
-    working_digits,
-)
+from backdoor_theory.arithmetic import Array, as_given, floats, like, precise, precision, sqrt, to_mpmath
 from backdoor_theory.errors import InputError
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.model.geometry import Geometry
+from backdoor_theory.model.mixture import Component
 from backdoor_theory.results import rates
-from backdoor_theory.results.derivatives import derivative
-from backdoor_theory.solver.dual import value
-from backdoor_theory.solver.equations import PUBLIC, Fields, VarianceTerms, variance_terms
-from backdoor_theory.solver.problem import Parameters, Problem
-from backdoor_theory.solver.quadrature import Rule
+from backdoor_theory.results.derivatives import Points, derivative
+from backdoor_theory.results.margins import Law, Margins, Roc, roc
+from backdoor_theory.results.rates import OUTPUTS, VarianceTerms
+from backdoor_theory.solver.answers import answer
+from backdoor_theory.solver.problem import MAX_MARGIN, UNIT_MARGIN, Parameters, Problem
 from backdoor_theory.solver.refine import GUARD
-from backdoor_theory.validation import broadcast
+from backdoor_theory.solver.roots import Fields, Roots, residuals, sums_at
+from backdoor_theory.validation import broadcast, numbers, require
 
 if TYPE_CHECKING:
     import pandas
 
-INPUTS = ("n", "lam", "phi", "alpha")
-OUTPUTS = Fields._fields[:PUBLIC]
+Which = int | str | Sequence[int]
+ESCAPED = 1e100  # stands for the margin of poisoned rows that α = ∞ has taken out of the loss
 
 
-def _field(name: str, doc: str) -> Any:
+class Search(NamedTuple):
+    """How a solution was chosen."""
+
+    curve: str  # α maximises "h_v", or the "score" of attack success, or was given: ""
+    on_peak: Array  # where that maximum is inside the range of α
+    interior: Array  # where the answer to the question is inside the range that was searched
+    chosen: str = "alpha"  # the parameter that the question asks for
+
+
+def _parameter(name: str, doc: str) -> Any:
     def get(self: "Solution") -> Any:
-        return self._public(getattr(self._fields if name in OUTPUTS else self._parameters, name))
+        if name not in self._parameters and self._problem.attack is None:
+            raise AttributeError(f"the solution of a mixture has no {name}; its components are in .mixture")
+        return self._public(self._parameters.get(name, 0.0))
+
+    get.__doc__ = doc
+    return cached_property(get)
+
+
+def _output(name: str, doc: str) -> Any:
+    def get(self: "Solution") -> Any:
+        with self._precision():
+            return self._public(rates.output(self._fields, name))
 
     get.__doc__ = doc
     return cached_property(get)
@@ -55,26 +67,25 @@ class Solution:
 
     _problem: Problem
     _parameters: Parameters
-    _fields: Fields
-    _error: Array
-    _iterations: Array
-    _pinned: Array
-    _interior: Array | None = None
+    _roots: Roots
+    _search: Search | None = None
 
-    n = _field("n", "The size of the training set.")
-    lam = _field("lam", "The penalty λ.")
-    phi = _field("phi", "The poisoned share φ.")
-    alpha = _field("alpha", "The length α of the training trigger.")
-    positive = _field("positive", "The share of class +1 before poisoning.")
-    tau = _field("tau", "τ = E[−f′], the effective curvature of the loss.")
-    gamma = _field("gamma", "γ = E[f²].")
-    delta = _field("delta", "δ = tr[CR]/n.")
-    eta1 = _field("eta1", "η₁, the pull of the clean samples.")
-    eta2 = _field("eta2", "η₂, the pull of the poisoned samples.")
-    h_mu = _field("h_mu", "The benign alignment h_μ, the mean of μ'θ.")
-    h_v = _field("h_v", "The trigger alignment h_v, the mean of v'θ.")
-    sigma2 = _field("sigma2", "σ², the variance of a test margin.")
-    intercept = _field("intercept", "The intercept b for centred features, or 0 if the model has none.")
+    lam = _parameter("lam", "The penalty λ.")
+    phi = _parameter("phi", "The poisoned share φ.")
+    alpha = _parameter("alpha", "The length α of the training trigger.")
+    alpha_test = _parameter("alpha_test", "The length of the test trigger, which attack success takes by default.")
+    positive = _parameter("positive", "The share of class +1 before poisoning.")
+    lean = _parameter("lean", "How far the poisoned rows are moved along −μ.")
+    label_noise = _parameter("label_noise", "The share of the unpoisoned labels that are flipped.")
+    tau = _output("tau", "τ = E[−f′], the effective curvature of the loss.")
+    gamma = _output("gamma", "γ = E[f²].")
+    delta = _output("delta", "δ = tr[CR]/n.")
+    eta1 = _output("eta1", "η₁, the pull of the clean samples: that of all components but the last.")
+    eta2 = _output("eta2", "η₂, the pull of the poisoned samples: that of the last component.")
+    h_mu = _output("h_mu", "The benign alignment h_μ, the mean of μ'θ.")
+    h_v = _output("h_v", "The trigger alignment h_v, the mean of v'θ, for the first trigger.")
+    sigma2 = _output("sigma2", "σ², the variance of a test margin.")
+    intercept = _output("intercept", "The intercept b for centred features, or 0 if the model has none.")
 
     @property
     def geometry(self) -> Geometry:
@@ -87,6 +98,11 @@ class Solution:
         return self._problem.loss
 
     @property
+    def attack(self) -> str | None:
+        """The name of the attack, or None for a mixture."""
+        return self._problem.attack.name if self._problem.attack else None
+
+    @property
     def digits(self) -> int | None:
         """The digits asked for, or None in double precision."""
         return self._problem.digits
@@ -97,119 +113,226 @@ class Solution:
         return self._parameters.shape
 
     @cached_property
+    def n(self) -> Any:
+        """The size of the training set."""
+        with self._precision():
+            return self._public(self._problem.n(self._working))
+
+    @cached_property
+    def effective_n(self) -> Any:
+        """The size that was solved for. It differs from `n` only for a sample; see `Geometry.effective_n`."""
+        with self._precision():
+            return self._public(self.geometry.effective_n(self._problem.n(self._working)))
+
+    @cached_property
+    def kappa(self) -> Any:
+        """κ = p/n."""
+        with self._precision():
+            p = self._working
+            return self._public(p["kappa"] if "kappa" in p else self.geometry.p / p["n"])
+
+    @cached_property
+    def mixture(self) -> list[Component]:
+        """The components. A named attack has class +1, class −1, any flipped rows of each, and last the poison."""
+        with self._precision():
+            return [
+                Component(self._public(c.share), c.label, tuple(map(self._public, c.mean)), self._public(c.scale))
+                for c in self._problem.mixture(self._working)
+            ]
+
+    @cached_property
+    def h(self) -> Any:
+        """The alignments of θ with (μ, v₁, v₂, …), along a new last axis."""
+        return self._stacked(self._fields.h)
+
+    @cached_property
+    def eta(self) -> Any:
+        """The pull η_c = π_c·E f of each component, along a new last axis."""
+        return self._stacked(self._fields.eta)
+
+    @cached_property
     def error(self) -> Any:
         """An estimate of the largest relative error among the fields, from quadrature, iteration and rounding."""
-        return self._public(self._error)
+        return self._public(self._roots.error)
+
+    @property
+    def converged(self) -> Any:
+        """Where there is an answer. Elsewhere, which takes ``errors="nan"`` or an inverse question, all is NaN."""
+        return self._flags(self._roots.error < np.inf)
 
     @property
     def iterations(self) -> Any:
         """The Newton steps in double precision from the start that succeeded; 0 for a closed form."""
-        return np.broadcast_to(self._iterations, self.shape)[()]
+        return np.broadcast_to(np.asarray(self._roots.iterations, int), self.shape)[()]
+
+    @property
+    def max_margin(self) -> Any:
+        """Where ``lam=0`` met separable data, so that the fields are those of the max-margin classifier."""
+        return self._flags(self._roots.regime & MAX_MARGIN)
 
     @property
     def interior(self) -> Any:
-        """For the result of `peak`: whether the maximum lies inside the range of α. If not, `alpha` is its end."""
-        if self._interior is None:
-            raise AttributeError("only the result of peak() has .interior")
-        return self._interior if self.shape else bool(self._interior)
+        """For `peak` and the inverse questions: whether the answer lies strictly inside the range searched."""
+        if self._search is None:
+            raise AttributeError("only the result of peak(), least_poison() or best_penalty() has .interior")
+        return self._flags(self._search.interior)
 
     @cached_property
     def residual(self) -> Any:
-        """The largest relative residual of the equations, evaluated afresh at the numbers returned."""
-        with self._precision(), np.errstate(all="ignore"):
-            fields, pinned = self.flat_fields(), self._flat_pinned
-            p = self._parameters.flat().map(lambda a: like(fields, a))
-            residual, setting = 0 * fields[0], self._problem.setting(p)
-            for limit in np.unique(pinned):
-                system, points = self._problem.system(fields, limit), np.flatnonzero(pinned == limit)
-                rule = Rule(working_digits(fields) - 2, 2.5, system.hermite)
-                for index in np.array_split(points, -(-len(points) // 1000)):
-                    part = setting.take(index)
-                    found = system.evaluate(system.state(Fields(*fields[:, index]), part), part, rule)
-                    residual[index] = abs(value(found.residuals)).max(axis=0)
-            return self._public(residual.reshape(self.shape))
+        """The largest relative residual of Theorem 1, evaluated afresh at the numbers returned."""
+        with self._precision():
+            return self._public(residuals(self._problem, self._working, self._roots.regime, self._roots.fields))
 
     @cached_property
     def clean_accuracy(self) -> Any:
         """The share of clean test samples that are classified correctly."""
         with self._precision():
-            return self._public(rates.clean_accuracy(self._fields, like(self._fields.t, self._parameters.positive)))
+            return self._public(rates.clean_accuracy(self._fields, self._working["positive"]))
 
-    def attack_success(self, alpha_test: Any = 0.5) -> Any:
+    def attack_success(self, alpha_test: Any = None) -> Any:
         """The share of test samples of class −1 that a trigger of length `alpha_test` turns into class +1.
 
-        `alpha_test` broadcasts against the solution.
+        `alpha_test` broadcasts against the solution, and is by default the solution's own.
         """
-        broadcast("alpha_test", alpha_test, self.shape)
+        return self.rate((-1, self._test_trigger(alpha_test), *[0] * (self._problem.vectors - 2)))
+
+    def rate(self, mean: Sequence[Any], scale: Any = 1) -> Any:
+        """The share of test inputs that the model calls +1, for inputs like the rows of a `Component`."""
+        d, shape = self._problem.vectors, broadcast("scale", scale, self.shape)
+        if not hasattr(mean, "__len__") or len(mean) != d:
+            raise InputError(f"mean must have {d} coefficients, one for μ and one for each trigger; got {mean!r:.60}")
+        for coefficient in mean:
+            shape = broadcast("mean", coefficient, shape)
+        require("scale", floats(scale), lambda a: a >= 0, "at least 0")
         with self._precision():
-            return self._public(rates.normal_cdf(rates.attack_score(self._fields, like(self._fields.t, alpha_test))))
+            scale, *mean = (like(self._fields.t, value) for value in (scale, *mean))
+            return self._public(rates.normal_cdf(rates.score(self._fields, mean, scale)))
 
     @cached_property
     def sigma2_terms(self) -> VarianceTerms:
         """The terms `mean`, `trigger`, `cross` and `noise` of σ², as in the paper's Table 1."""
-
-        def terms(inverse_n: Array, lam: Array, t: Array, *rest: Array) -> VarianceTerms:
-            return variance_terms(self._problem.spectrum(t).resolvent(lam, t), inverse_n, *rest)
-
         with self._precision():
-            p, f = self._parameters.map(lambda a: like(self._fields.t, a)), self._fields
-            arrays = map(np.asarray, (self._problem.inverse_n(p.n), p.lam, f.t, f.eta_mu, f.eta_v, f.gamma))
-            return VarianceTerms(*map(self._public, blockwise(terms, *arrays)))
+            p, f = self._working, self._roots.fields
+            terms = rates.variance_terms(sums_at(self._problem, p, f.t), self._problem.inverse_n(p), f, f)
+            return VarianceTerms(*map(self._public, terms))
 
     def theta_mean(self) -> Array:
         """The mean of θ in doubles, along a new last axis, in the coordinates in which the geometry was given."""
-        g, f = self.geometry, self._fields
-        eta_mu, eta_v, t, lam = (floats(a)[..., None] for a in (f.eta_mu, f.eta_v, f.t, self._parameters.lam))
-        coordinates = (eta_mu * g.mean + eta_v * g.trigger) / (lam + t * g.eigenvalues)
+        g, f = self.geometry, self._roots.fields
+        with self._precision():
+            lam = self._problem.lam(self._working)
+            t, *w = (floats(a / lam)[..., None] for a in (f.t, *f.w))
+        coordinates = sum(w_i * u_i for w_i, u_i in zip(w, g.vectors, strict=True)) / (1 + t * g.eigenvalues)
         return g.to_features(np.broadcast_to(coordinates, (*self.shape, len(g.mean))))
 
-    def derivative(self, of: str, wrt: str, *, alpha_test: Any = 0.5) -> Any:
-        """The derivative of a quantity with respect to ``"alpha"``, ``"lam"``, ``"phi"`` or ``"n"``.
+    def training_margins(self, component: Which) -> Margins:
+        """The distribution of the margins of some training rows, under the model that was trained on them.
 
-        `of` names a field, ``"clean_accuracy"``, ``"attack_success"`` (at `alpha_test`) or ``"sigma2_terms"``. It comes
-        from the implicit function theorem. With ``digits=`` all its digits are right. In doubles its error is about
-        1e-12 of the quantity over the parameter, so a slope that is far smaller than that has few digits.
+        `component` is an index into `mixture`, or several. For a named attack it may be "clean" or "poisoned".
         """
-        names = (*OUTPUTS, "clean_accuracy", "attack_success", "sigma2_terms")
-        if of not in names:
-            raise InputError(f"of must be one of {', '.join(names)}; got {of!r}")
-        if wrt not in INPUTS:
-            raise InputError(f"wrt must be one of {', '.join(INPUTS)}; got {wrt!r}")
-        shape = broadcast("alpha_test", alpha_test, self.shape) if of == "attack_success" else self.shape
-        index = np.broadcast_to(np.arange(np.prod(self.shape, dtype=int)).reshape(self.shape), shape).ravel()
-        sizes = np.broadcast_to(as_given(alpha_test), shape).ravel() if of == "attack_success" else None
-        points = self._parameters.flat(index), self.flat_fields()[:, index], self._flat_pinned[index]
-        rows = [self._public(row.reshape(shape)) for row in derivative(self._problem, *points, of, wrt, sizes)]
-        return VarianceTerms(*rows) if of == "sigma2_terms" else rows[0]
+        problem, f, regime = self._problem, self._roots.fields, self._roots.regime
+        if np.any(regime & MAX_MARGIN) and not np.all(regime & MAX_MARGIN):
+            raise InputError("at lam=0, ask for the margins of separable and of other points apart; see .max_margin")
+        with self._precision():
+            p, chosen, laws = self._working, self._chosen(component), []
+            limit = p["alpha"] == np.inf if problem.attack else False
+            rows = problem.mixture(p.having(alpha=np.where(limit, 1, p["alpha"])) if np.any(limit) else p)
+            total = sum(rows[c].share for c in chosen)
+            for c in chosen:
+                M = rows[c].label * rates.mean_output(f, rows[c].mean)
+                if c == len(rows) - 1:
+                    M = np.where(limit & (problem.benign or self.loss.decreasing), ESCAPED, M)
+                weight = rows[c].share / total if len(chosen) > 1 else 1
+                law = weight, M, sqrt(rows[c].scale * f.sigma2), rows[c].scale * f.delta
+                laws.append(Law(*(np.broadcast_to(like(f.t, part), self.shape) for part in law)))
+        return Margins(UNIT_MARGIN if np.any(regime & MAX_MARGIN) else self.loss, laws, self.digits)
 
-    def to_frame(self, alpha_test: Any = 0.5) -> "pandas.DataFrame":
+    def training_loss(self, component: Which) -> Any:
+        """The mean loss of some training rows, which are chosen as for `training_margins`."""
+        return self.training_margins(component).mean_loss()
+
+    def loss_filter(self, clean_dropped: Any = None, poisoned: Which = -1) -> Roc:
+        """The ROC curve of a filter that drops the training rows of highest loss, in doubles.
+
+        `clean_dropped` lists the shares of the clean rows at which to evaluate it, by default 0, 0.005, …, 1. The
+        components `poisoned` are to be caught, and all others count as clean.
+        """
+        shares = np.linspace(0, 1, 201) if clean_dropped is None else numbers("clean_dropped", clean_dropped).ravel()
+        require("clean_dropped", shares, lambda a: (a >= 0) & (a <= 1), "from 0 to 1")
+        clean = [c for c in range(len(self._problem.labels)) if c not in self._chosen(poisoned)]
+        return roc(self.training_margins(clean), self.training_margins(poisoned), shares)
+
+    def derivative(self, of: str, wrt: str, *, alpha_test: Any = None) -> Any:
+        """The derivative of a quantity with respect to a parameter, such as "alpha", "lam", "phi", "n" or "kappa".
+
+        `of` names a field, "clean_accuracy", "attack_success" (at `alpha_test`), "sigma2_terms" or "alpha". On an
+        interior peak, α follows the peak as the other parameters change, so ``derivative("alpha", "phi")`` is dα*/dφ.
+        With ``digits=`` all digits are right. In doubles the error is about 1e-12 of the quantity over the parameter,
+        and 1e-9 on a peak.
+        """
+        problem, p, search = self._problem, self._parameters, self._search
+        names = (*OUTPUTS, "clean_accuracy", "attack_success", "sigma2_terms", *["alpha"] * bool(problem.attack))
+        inputs = dict.fromkeys(["n", "kappa", *p, *["label_noise"] * bool(problem.attack)])
+        inputs = {name: None for name in inputs if not name.endswith((".share", ".scale"))}
+        for argument, value, choices in ("of", of, names), ("wrt", wrt, inputs):
+            if value not in choices:
+                raise InputError(f"{argument} must be one of {', '.join(choices)}; got {value!r}")
+        if wrt == "label_noise" and wrt not in p:  # the flipped rows must be among the components
+            problem, p = (
+                replace(problem, labels=(1, -1, -1, 1, 1), closed_form=False),
+                p.having(label_noise=np.array(0.0)),
+            )
+            return Solution(problem, p, answer(problem, p, nan=True), search).derivative(of, wrt, alpha_test=alpha_test)
+        sizes = as_given(self._test_trigger(alpha_test))
+        shape = np.broadcast_shapes(self.shape, sizes.shape if of == "attack_success" else ())
+        source = np.broadcast_to(np.arange(np.prod(self.shape, dtype=int)).reshape(self.shape), shape).ravel()
+        solved = np.flatnonzero(np.ravel(self.converged)[source])
+        sizes = np.broadcast_to(sizes if of == "attack_success" else 0, shape).ravel()[solved]
+        on_peak = np.broadcast_to(search.on_peak if search and wrt != "alpha" else False, self.shape).ravel()
+        with self._precision():
+            points, index = self._points(), source[solved]
+        rows = np.full((len(source), 4 if of == "sigma2_terms" else 1), np.nan, object if self.digits else float)
+        if len(solved):
+            rows[solved] = derivative(
+                points.take(index), of, wrt, sizes, search.curve if search else "", on_peak[index]
+            )
+        slopes = [self._public(column.reshape(shape)) for column in rows.T]
+        return VarianceTerms(*slopes) if of == "sigma2_terms" else slopes[0]
+
+    def to_frame(self, alpha_test: Any = None) -> "pandas.DataFrame":
         """One row for each point, with attack success at `alpha_test`."""
         import pandas
 
         return pandas.DataFrame(self.columns(alpha_test))
 
-    def columns(self, alpha_test: Any = 0.5) -> dict[str, Array]:
+    def columns(self, alpha_test: Any = None) -> dict[str, Array]:
         """The columns of `to_frame`, as flat arrays."""
-        inputs = (*INPUTS, "positive") if np.ndim(self._parameters.positive) else INPUTS
-        columns = {name: getattr(self, name) for name in inputs}
-        if np.ndim(alpha_test):
-            columns["alpha_test"] = alpha_test
-        if self._interior is not None:
-            columns["interior"] = self._interior
+        columns = self._inputs() | {"alpha_test": self._public(self._test_trigger(alpha_test))}
+        if self._search is not None:
+            columns["interior"] = self.interior
         columns |= {"clean_accuracy": self.clean_accuracy, "attack_success": self.attack_success(alpha_test)}
         columns |= {name: getattr(self, name) for name in (*OUTPUTS, "error")}
+        columns |= {f"h_v{i}": self.h[..., i] for i in range(2, self._problem.vectors)}
         return dict(zip(columns, map(np.ravel, np.broadcast_arrays(*columns.values())), strict=True))
 
-    def flat_fields(self) -> Array:
-        """:meta private:"""
-        return np.array([np.broadcast_to(row, self.shape).reshape(-1) for row in self._fields])
+    def text(self, number: Any) -> str:
+        """A number or an array of this solution, written with the digits asked for, or with six."""
+        if np.ndim(number):
+            return f"[{', '.join(map(self.text, number))}]"
+        if not self.digits:
+            return f"{number:.6g}"
+        import mpmath
+
+        return mpmath.nstr(number, self.digits)
 
     def __getitem__(self, index: Any) -> "Solution":
         def cut(array: Array) -> Array:
             return np.asarray(np.broadcast_to(array, self.shape)[index], np.asarray(array).dtype)
 
-        rest = (None if a is None else cut(a) for a in (self._error, self._iterations, self._pinned, self._interior))
-        return Solution(self._problem, self._parameters.map(cut), Fields(*map(cut, self._fields)), *rest)
+        roots, search = self._roots, self._search
+        roots = Roots(roots.fields.map(cut), cut(roots.error), cut(roots.iterations), cut(roots.regime))
+        search = search and search._replace(on_peak=cut(search.on_peak), interior=cut(search.interior))
+        return Solution(self._problem, self._parameters.map(cut), roots, search)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -223,41 +346,81 @@ class Solution:
         return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
-        points = f"shape {self.shape}" if self.shape else "one point"
-        lines = [f"Solution: {self.loss.name} loss, {points}"]
-        for name in (*INPUTS, "h_mu", "h_v", "sigma2", "clean_accuracy"):
-            values = np.ravel(getattr(self, name))
-            ends = dict.fromkeys(map(self.text, np.sort(values)[[0, -1][: values.size]]))
-            lines.append(f"  {name:15}{' to '.join(ends)}")
-        if self._interior is not None and not self._interior.all():
-            lines.append(f"  no interior peak at {np.sum(~self._interior)} of {self._interior.size} points")
+        what = f"{self.attack} attack" if self.attack else f"{len(self._problem.labels)} components"
+        lines = [f"Solution: {self.loss.name} loss, {what}, {f'shape {self.shape}' if self.shape else 'one point'}"]
+        solved, shown = np.ravel(self.converged), self._inputs() | {"alpha_test": self.alpha_test}
+        shown |= {name: getattr(self, name) for name in ("h_mu", "h_v", "sigma2", "clean_accuracy")}
+        for name, values in (shown | {"attack_success": self.attack_success()}).items():
+            values = np.ravel(values)[solved] if solved.any() else np.ravel(values)
+            ends = dict.fromkeys(map(self.text, (values.min(), values.max())))
+            lines.append(f"  {name:14} {' to '.join(ends)}")
+        if not solved.all():
+            lines.append(f"  no answer at {np.sum(~solved)} of {solved.size} points")
+        if self._search is not None and (at_end := solved & ~np.ravel(self.interior)).any():
+            sought = "peak" if self._search.chosen == "alpha" else f"answer for {self._search.chosen}"
+            lines.append(f"  no interior {sought} at {at_end.sum()} of {solved.size} points")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        frame = self.to_frame().drop(columns="attack_success")
+        frame = self.to_frame()
         formats = {name: self.text for name in frame if name != "interior"}
         return frame.to_html(max_rows=20, index=False, formatters=formats)
 
-    def text(self, number: Any) -> str:
-        """A number or an array of this solution, written with the digits asked for, or with six."""
-        if np.ndim(number):
-            return f"[{', '.join(map(self.text, number))}]"
-        if not self.digits:
-            return f"{number:.6g}"
-        import mpmath
+    def _inputs(self) -> dict[str, Any]:
+        """The parameters that a table shows: the usual ones, and any other that varies or is in use."""
+        shown = {"n": self.n}
+        for name, values in self._parameters.items():
+            in_use = name in ("lean", "label_noise") and np.any(floats(values))
+            if name != "alpha_test" and (name in ("kappa", "lam", "phi", "alpha") or np.ndim(values) or in_use):
+                shown[name] = self._public(values)
+        return shown
 
-        return mpmath.nstr(number, self.digits)
+    def _chosen(self, component: Which) -> list[int]:
+        count = len(self._problem.labels)
+        named = {"clean": list(range(count - 1)), "poisoned": [count - 1]} if self.attack else {}
+        chosen = named.get(component, [component]) if isinstance(component, str) else list(np.ravel(component))
+        if not chosen or not all(isinstance(c, int | np.integer) and -count <= c < count for c in chosen):
+            choices = f"an index below {count}" + ", 'clean' or 'poisoned'" * bool(named)
+            raise InputError(f"component must be {choices}; got {component!r}")
+        return sorted({int(c) % count for c in chosen})
 
-    def _precision(self) -> Any:
+    def _test_trigger(self, alpha_test: Any) -> Any:
+        if alpha_test is None:
+            return self._parameters["alpha_test"]
+        broadcast("alpha_test", alpha_test, self.shape)
+        require("alpha_test", floats(alpha_test), lambda a: a >= 0, "at least 0")
+        return alpha_test if self.digits else floats(alpha_test)
+
+    def _points(self) -> Points:
+        """The solution in flat arrays."""
+        regime = np.broadcast_to(self._roots.regime, self.shape).ravel()
+        return Points(self._problem, self._parameters.flat(), self._roots.fields.rows(self.shape), regime)
+
+    @cached_property
+    def _fields(self) -> Fields:
+        with self._precision():
+            return rates.in_the_limit(self._roots.fields, self._roots.regime)
+
+    @property
+    def _working(self) -> Parameters:
+        """The parameters in working numbers, within `_precision`."""
+        return self._parameters.map(precise) if self.digits else self._parameters
+
+    def _precision(self) -> AbstractContextManager[Any]:
         return precision(self.digits + 2 * GUARD) if self.digits else nullcontext()
 
     def _public(self, array: Array) -> Any:
+        if isinstance(array, float) and not (self.shape or self.digits):
+            return float(array)
         if self.digits:
             with self._precision():
                 array = to_mpmath(precise(array))
-        array = np.broadcast_to(array, np.broadcast_shapes(self.shape, np.shape(array)))
+        array = np.asarray(array, None if self.digits else float)
+        array = np.broadcast_to(array, np.broadcast_shapes(self.shape, array.shape))
         return array if array.ndim else array.item()
 
-    @property
-    def _flat_pinned(self) -> Array:
-        return np.broadcast_to(self._pinned, self.shape).ravel()
+    def _stacked(self, arrays: Sequence[Array]) -> Array:
+        return np.stack([np.asarray(self._public(a)) for a in arrays], axis=-1)
+
+    def _flags(self, array: Array) -> Any:
+        return np.broadcast_to(np.asarray(array, bool), self.shape) if self.shape else bool(array)

@@ -1,33 +1,51 @@
-"""A whole problem in double precision: by closed forms or by Newton, and with its limits α = ∞."""
+"""A whole problem in double precision, with its limits α = ∞ and λ = 0."""
 
 import numpy as np
 
 from backdoor_theory.arithmetic import Array
 from backdoor_theory.errors import InputError
-from backdoor_theory.solver import squared
-from backdoor_theory.solver.equations import Fields
-from backdoor_theory.solver.problem import Parameters, Problem
-from backdoor_theory.solver.starts import find, sweep
+from backdoor_theory.losses.loss import Loss
+from backdoor_theory.solver import ridgeless
+from backdoor_theory.solver.problem import PINS, Parameters, Problem, everywhere
+from backdoor_theory.solver.roots import Fields, Roots, solve_rows
+from backdoor_theory.solver.squared import closed_form
+from backdoor_theory.solver.workspace import H
 
 
-def in_doubles(problem: Problem, p: Parameters, guess: Array | None = None) -> tuple[Fields, Array, Array, Array]:
-    """The fields, their error, the Newton steps taken, and where α = ∞ pins h_v to 0."""
-    spectrum, limit = problem.geometry.spectrum, p.alpha == np.inf
-    pinned = limit & (p.phi > 0) & (not problem.benign) if limit.any() else np.array(False)
+def in_doubles(problem: Problem, p: Parameters, start: Array = None) -> Roots:
+    """The roots, from the rows of `start` where there are any."""
+    if everywhere(p["lam"] > 0):
+        return _solve(problem, p, 0, start)
+    regime = ridgeless.regime(problem, p)
+    return ridgeless.confirmed(problem, p, lambda at: _solve(problem, at, regime, None))
+
+
+def _solve(problem: Problem, p: Parameters, regime: Array, start: Array) -> Roots:
     if problem.closed_form:
-        return *squared.closed_form(spectrum, problem.inverse_n(p.n), p.lam, p.phi, p.alpha), np.array(0), pinned
-    shape, flat = p.shape, p.flat()
-    system, setting = problem.system(p.lam), problem.setting(flat)
-    root = sweep(system, setting, shape) if guess is None else find(system, setting, guess)
-    pinned = np.broadcast_to(pinned, shape).flatten()
-    if pinned.any() and problem.loss.decreasing:
-        if problem.loss.derivatives(np.array([1e200]))[0][0] < -1e-100:
+        return closed_form(problem, p)
+    shape, loss = p.shape, problem.loss
+    limit = (p["alpha"] == np.inf) & (p["phi"] > 0) if problem.attack and not problem.benign else np.False_
+    at_limit = not everywhere(~limit)
+    if at_limit and not loss.decreasing:
+        regime = regime + PINS * limit
+    if np.ndim(regime):
+        regime = np.broadcast_to(regime, shape)
+    rows, _, notes = solve_rows(problem, p, regime, start)
+    if at_limit and loss.decreasing:
+        if loss.derivatives(np.array([1e200]))[0][0] < -1e-100:
             raise InputError("alpha=inf has no limit for this loss, whose slope does not tend to 0")
-        pinned &= Fields(*root.fields).h_v < 0  # otherwise the poisoned samples escape at no cost
-    if pinned.any():
-        part = flat.flat(pinned)
-        large = 1e7 * np.sqrt((part.lam + spectrum.largest + problem.geometry.mean @ problem.geometry.mean) / part.phi)
-        near = find(system, problem.setting(part._replace(alpha=large)))
-        root.put(pinned, problem.polish(part, near.fields, pinned[pinned]))
-    fields = Fields(*root.fields.reshape(-1, *shape))
-    return fields, root.error.reshape(shape), root.iterations.reshape(shape), pinned.reshape(shape)
+        # The poisoned rows escape at no cost, unless the model without them has h_v < 0.
+        pinned = limit & (rows[:, H + 1].reshape(shape) < 0)
+        regime, index = regime + PINS * pinned, np.flatnonzero(pinned)
+        if len(index):
+            rows[index], _, notes[index] = solve_rows(problem, p.flat(index), np.ravel(regime)[index])
+    fields, (error, iterations, _, *trust) = Fields.of(rows, problem.vectors, shape), notes.T.reshape(-1, *shape)
+    if problem.intercept and loss.jumps:
+        error = np.where(_collapsed(loss, fields), np.inf, error)
+    return Roots(fields, error, iterations, regime, trust)
+
+
+def _collapsed(loss: Loss, f: Fields) -> Array:
+    """Where θ has shrunk to 0 and the intercept sits on a jump of L′. τ is infinite there, so there is no root."""
+    on_jump = np.any([abs(abs(f.intercept) - abs(float(kink.at))) < 1e-5 for kink in loss.jumps], axis=0)
+    return on_jump & (f.sigma2 < 1e-14) & (f.tau > 1e5)

@@ -1,236 +1,177 @@
-"""Theorem 1 as a system for Newton's method, written once for both precisions.
+"""The equations of Theorem 1, linearised where they were last evaluated.
 
-The mean of θ is R(η_μ·μ + η_v·v), with η_μ = η₁ − η₂ and η_v = αη₂. The unknowns are the rows of a state:
-
-    h_μ, h_v, η_μ, η₂/φ, log σ², log t, and the intercept b if there is one.
-
-h_μ and h_v follow from the η, and η_μ from the expectations, but each can be the small difference of large terms. As
-unknowns of their own they keep their digits. Both logarithms are softened by a floor, since σ and τ can vanish.
+Each row of `work.rows` has a column for every unknown, and four more: what is left to mend, the slope along the chosen
+direction, and two patterns of error. σ² and τ are compared in logarithms, since they range over many orders.
 """
-
-from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, epsilon, log, sqrt
-from backdoor_theory.losses.loss import Loss
-from backdoor_theory.model.spectrum import Resolvent, Spectrum
-from backdoor_theory.solver import dual
-from backdoor_theory.solver.dual import Dual, value
-from backdoor_theory.solver.prox import outline
-from backdoor_theory.solver.quadrature import Rule, expectations
+from backdoor_theory.arithmetic import Array, Real, compilable, dot, log
+from backdoor_theory.model import correction
+from backdoor_theory.model.correction import Sums
+from backdoor_theory.solver.evaluation import parts, sigma2_floor, t_floor
+from backdoor_theory.solver.quadrature import BY_MEAN, BY_STEP, BY_VARIANCE, E_F, E_F2, E_SLOPE, ERROR, VALUE
+from backdoor_theory.solver.workspace import (
+    DELTA,
+    GAMMA,
+    INVERSE_N,
+    LAM,
+    MORE_NOISE,
+    NOISE,
+    PINNED,
+    SHARES,
+    SHIFT,
+    SIGMA2,
+    SLOPE,
+    STEP,
+    TAU,
+    B,
+    H,
+    T,
+    Task,
+    Workspace,
+)
 
-H_MU, H_V, ETA_MU, ETA2, LOG_SIGMA2, LOG_T, INTERCEPT = range(7)
+# Two ways to deal signs to the sources of error. Between them they find the direction in which the root is sensitive.
+SIGNS = np.array([[1, -1, 1, -0.7, 0.9, 1, -1], [1, 0.8, -0.6, -1, 1, -1, -0.9]])
+Slopes = tuple[Real, Real, Real]  # of τ, tr[CR] and tr[C²R²]
 
 
-class Setting(NamedTuple):
-    """The parameters of a batch of points.
+@compilable
+def linearise(task: Task, work: Workspace, sums: Sums) -> None:
+    rows, grams, lam, t = work.rows, work.grams, work.setting[LAM], work.fields[T]
+    for row in range(rows.shape[0]):
+        for column in range(rows.shape[1]):
+            rows[row, column] = 0.0
+    along_t = correction.slopes(task.data, lam, t, sums, grams[1], 0.0, 1.0, work.scratch, grams[2], grams[3])
+    along = _slopes_of_sums(task, work, sums)
+    inverse_n = work.setting[INVERSE_N]
+    rows[DELTA, T] = along_t[1] * inverse_n
+    rows[DELTA, SLOPE] = along[1] * inverse_n + sums.tr_CR * work.direction[INVERSE_N]
+    _expectation_rows(work)
+    _mean_rows(task, work)
+    _variance_rows(task, work, sums, along_t, along)
 
-    `weight` is 1, or 0 where the poisoned samples are dropped. `blur` is a variance added to the margins on the way
-    to a hard root, and 0 at its end.
+
+@compilable
+def _slopes_of_sums(task: Task, work: Workspace, sums: Sums) -> Slopes:
+    """Along the direction, at a fixed t. Those of G and A are left in the last two `grams`."""
+    direction, grams, d = work.direction, work.grams, work.grams.shape[1]
+    d_lam, along = direction[LAM], (0.0, 0.0, 0.0)
+    if d_lam != 0:
+        lam, t = work.setting[LAM], work.fields[T]
+        along = correction.slopes(task.data, lam, t, sums, grams[1], d_lam, 0.0, work.scratch, grams[4], grams[5])
+    offset = len(work.setting)
+    for which in range(4, 6):
+        for i in range(d):
+            for j in range(d):
+                grams[which, i, j] = direction[offset] + (grams[which, i, j] if d_lam != 0 else 0.0)
+                offset += 1
+    return along
+
+
+@compilable
+def _expectation_rows(work: Workspace) -> None:
+    """The gradients of each η, of τ and of γ."""
+    (pi, y, m, s), rows = work.mixture, work.rows
+    k, d = m.shape
+    h = parts(work.fields, d)[0]
+    for c in range(k):
+        d_pi, d_m = work.direction[SHARES + c], work.mean_direction[c]
+        d_margin = y[c] * dot(d_m, h)
+        for q in (E_F, E_SLOPE, E_F2):
+            field, scale = (TAU - k + c, 1.0) if q == E_F else (TAU if q == E_SLOPE else GAMMA, s[c])
+            row, E, weight = rows[field], work.tables[c, q], pi[c] * scale
+            by_mean, by_delta = weight * E[BY_MEAN], weight * E[BY_STEP] * s[c]
+            row[B] += by_mean * y[c]
+            for i in range(d):
+                row[H + i] += by_mean * y[c] * m[c, i]
+            row[SIGMA2] += weight * E[BY_VARIANCE] * s[c]
+            row[T] += by_delta * rows[DELTA, T]
+            row[STEP] += weight * E[VALUE] * work.components[c, SHIFT]
+            row[SLOPE] += d_pi * scale * E[VALUE] + by_mean * d_margin + by_delta * rows[DELTA, SLOPE]
+            _add_noise(row, 3 * c + q, weight * E[ERROR])
+
+
+@compilable
+def _mean_rows(task: Task, work: Workspace) -> None:
+    """h = G·w and w = Σ η·a, and for the intercept Σ y·η = 0.
+
+    Where α = ∞ pins h_v, the unknown in its place is α·h_v, and both equations of the trigger are divided by α.
     """
-
-    inverse_n: Any
-    lam: Any
-    phi: Any
-    alpha: Any
-    positive: Any
-    weight: Any
-    blur: Any
-
-    @property
-    def poisoned(self) -> Any:
-        return self.phi * self.weight
-
-    def take(self, index: Any) -> "Setting":
-        return Setting(*(row[index] for row in self))
-
-
-class Fields(NamedTuple):
-    """What a solve finds. `t` is τ, unless a sample is corrected; `margin` is the mean margin of a poisoned sample."""
-
-    tau: Any
-    gamma: Any
-    delta: Any
-    eta1: Any
-    eta2: Any
-    h_mu: Any
-    h_v: Any
-    sigma2: Any
-    intercept: Any
-    eta_mu: Any
-    eta_v: Any
-    t: Any
-    margin: Any
+    (_, y, m, _), rows, grams, eps = work.mixture, work.rows, work.grams, task.loss.rounding.epsilon
+    k, d = m.shape
+    (h, w, _), (new_h, new_w, eta) = parts(work.fields, d), parts(work.implied, d)
+    for i in range(d):
+        pinned = i == 1 and work.setting[PINNED] != 0
+        kept, h_row, w_row, size = 0.0 if pinned else 1.0, rows[H + i], rows[H + d + i], abs(h[i])
+        for j in range(d):
+            h_row[H + d + j] = grams[0, i, j]
+            size += abs(grams[0, i, j] * w[j])
+        h_row[H + i], h_row[STEP] = -kept, new_h[i] - kept * h[i]
+        h_row[T], h_row[SLOPE] = dot(grams[2, i], w), dot(grams[4, i], w)
+        _add_noise(h_row, i + 2, eps * size)
+        if pinned and task.loss.decreasing:  # the poisoned rows have left the loss, and remain as the bound h_v ≥ 0
+            w_row[H + i], w_row[STEP] = -1.0, -h[i]
+            continue
+        for c in range(k):
+            _add_multiple(w_row, y[c] * m[c, i], rows[TAU - k + c])
+            w_row[SLOPE] += eta[c] * y[c] * work.mean_direction[c, i]
+        w_row[H + d + i] -= kept
+        w_row[STEP] += new_w[i] - kept * w[i]
+    if task.intercept:
+        for c in range(k):
+            _add_multiple(rows[B], y[c], rows[TAU - k + c])
+        rows[B, STEP] += work.implied[B]
+        rows[B, B] -= 1e-9 * abs(work.implied[B])  # where no margin meets any curvature, this keeps the step finite
+    else:
+        rows[B, B] = -1.0
 
 
-PUBLIC = 9  # the fields up to the intercept, over which the error is taken
+@compilable
+def _variance_rows(task: Task, work: Workspace, sums: Sums, along_t: Slopes, along: Slopes) -> None:
+    """σ² = w'Aw + γ·tr[C²R²]/n, and the equation of τ, which stands in the row of t."""
+    x, new, rows, grams, eps = work.fields, work.implied, work.rows, work.grams, task.loss.rounding.epsilon
+    d, inverse_n, row = grams.shape[1], work.setting[INVERSE_N], rows[SIGMA2]
+    w, size = parts(x, d)[1], 0.0
+    _add_multiple(row, sums.tr_C2R2 * inverse_n, rows[GAMMA])
+    row[T] += new[GAMMA] * along_t[2] * inverse_n
+    row[SLOPE] += new[GAMMA] * (along[2] * inverse_n + sums.tr_C2R2 * work.direction[INVERSE_N])
+    for i in range(d):
+        row[H + d + i] += 2 * dot(grams[1, i], w)
+        row[T] += w[i] * dot(grams[3, i], w)
+        row[SLOPE] += w[i] * dot(grams[5, i], w)
+        for j in range(d):
+            size += abs(w[i] * grams[1, i, j] * w[j])
+    floor, lost = sigma2_floor(task.loss, work), 2 * eps * size  # what cancellation loses must not make σ² negative
+    _add_noise(row, 0, 2 * lost + eps * floor)
+    _in_logarithms(row, new[SIGMA2] + floor + lost, x[SIGMA2] + floor)
+    row[SIGMA2] -= 1 / (x[SIGMA2] + floor)
+
+    row, floor = rows[T], t_floor(task, work.setting[LAM])
+    _add_multiple(row, 1.0, rows[TAU])
+    _add_noise(row, 5, 2 * eps * (sums.tau + floor))
+    _in_logarithms(row, new[TAU] + floor, sums.tau + floor)
+    row[T] -= along_t[0] / (sums.tau + floor)
+    row[SLOPE] -= along[0] / (sums.tau + floor)
 
 
-class VarianceTerms(NamedTuple):
-    """The four terms of σ², as in the paper's Table 1 and eq 29."""
-
-    mean: Any
-    trigger: Any
-    cross: Any
-    noise: Any
-
-
-def variance_terms(r: Resolvent, inverse_n: Any, eta_mu: Any, eta_v: Any, gamma: Any) -> VarianceTerms:
-    return VarianceTerms(
-        r.a_mumu * eta_mu * eta_mu, r.a_vv * eta_v * eta_v, r.a_muv * eta_mu * eta_v * 2, r.trace2 * gamma * inverse_n
-    )
+@compilable
+def _in_logarithms(row: Array, implied: Real, current: Real) -> None:
+    """Turn the gradient of `implied` into the equation log(implied/current) = 0, less the slopes of `current`."""
+    scale = 1 / implied
+    for column in range(len(row)):
+        row[column] *= scale
+    row[STEP] += log(implied / current)
 
 
-class Evaluation(NamedTuple):
-    """The equations at a state. `noise` is the error of each residual, and `quadrature` the rule's share of it.
-
-    The residuals are those of h_μ, h_v, each clean η, the poisoned η, σ² and τ.
-    """
-
-    residuals: Dual
-    fields: Fields
-    noise: Array
-    quadrature: Array
-    direct: Array  # the relative error with which the fields follow from the state
-    resolvent: Resolvent
-    eta1_floor: Array
-    eta2_floor: Array  # in units of φ
+@compilable
+def _add_multiple(row: Array, factor: Real, other: Array) -> None:
+    for column in range(len(row)):
+        row[column] += factor * other[column]
 
 
-@dataclass(frozen=True)
-class System:
-    """The equations for one spectrum and loss.
-
-    `pinned` is the limit α → ∞ with h_v held at 0. The row of h_v then holds the poisoned margin, and that of η₂, η_v.
-    """
-
-    spectrum: Spectrum
-    loss: Loss
-    intercept: bool = False
-    pinned: bool = False
-    hermite: int | None = None
-
-    @np.errstate(all="ignore")
-    def state(self, fields: Fields, setting: Setting) -> Array:
-        """The state that has these fields."""
-        if self.pinned:
-            poison = [fields.margin, fields.eta_mu, fields.eta_v]
-        else:
-            poison = [fields.h_v, fields.eta_mu, fields.eta2 / np.where(setting.poisoned > 0, setting.poisoned, 1)]
-        logs = [log(abs(fields.sigma2) + self._sigma2_floor(setting.blur)), log(fields.t + self._t_floor(setting.lam))]
-        return np.array([fields.h_mu, *poison, *logs, fields.intercept][: 6 + self.intercept])
-
-    def _t_floor(self, lam: Any) -> Any:
-        return lam / (4 * self.spectrum.largest)
-
-    def _sigma2_floor(self, blur: Array) -> Array:
-        return blur + epsilon(blur) * 1e-6 * outline(self.loss).width ** 2
-
-    def evaluate(self, state: Array, setting: Setting, rule: Rule, wrt: str | None = None) -> Evaluation:
-        """With derivatives along each unknown and then, if `wrt` names one, along that parameter."""
-        x = dual.variables(state, len(state) + bool(wrt))
-        inverse_n, lam, phi, alpha, positive, weight, blur = vary(setting, wrt, x[H_MU]) if wrt else setting
-        poisoned = phi * weight
-        h_mu, eta_mu, zero = x[H_MU], x[ETA_MU], x[H_MU] * 0
-        b = x[INTERCEPT] if self.intercept else zero
-        if self.pinned:
-            h_v, margin, eta2, eta_v = zero, x[H_V], zero, x[ETA2]
-        else:
-            h_v, eta2 = x[H_V], x[ETA2] * poisoned
-            margin, eta_v = h_v * alpha - h_mu + b, eta2 * alpha
-        t_floor, sigma2_floor = self._t_floor(lam), self._sigma2_floor(blur)
-        t = dual.exp(x[LOG_T]) - t_floor
-        r = self.spectrum.resolvent(lam, t)
-        sigma, delta = dual.exp(x[LOG_SIGMA2] / 2), r.trace * inverse_n
-
-        # The mixture components: share, mean margin, and the η that the state implies. Σ y·η = 0 sets the intercept.
-        if self.intercept:
-            half = eta_mu / 2
-            negative = dual.where(value(phi) > positive, 1 - phi - positive, 1 - positive - phi)  # exact when small
-            clean = [(positive, h_mu + b, half), (negative, h_mu - b, half + eta2)]
-        else:
-            clean = [(1 - phi, h_mu, eta_mu + eta2)]
-        shares = [share for share, _, _ in clean] + [poisoned]
-        e = expectations(self.loss, rule, dual.stack([m for _, m, _ in clean] + [margin]), sigma, delta)
-        weighted = [e.values[:, c] * share for c, share in enumerate(shares)]
-        benign = sum(weighted[1:-1], weighted[0])
-        total = benign + weighted[-1]
-        tau, gamma = total[1], total[2]
-        terms = variance_terms(r, inverse_n, eta_mu, eta_v, gamma)
-        sigma2 = terms.mean + terms.trigger + terms.cross + terms.noise
-
-        eps, error = epsilon(state), e.error + e.rounding
-        counts = (weight > 0) & (
-            (value(phi) > 0) | (wrt == "phi")
-        )  # weightless poisoned samples must not hold up the rest
-        e.error[-1], error[-1] = e.error[-1] * counts, error[-1] * counts
-        direct = error.max(axis=0)
-        scale = sqrt(value(gamma)) + 1e-200
-        # Below these floors an η moves no margin, or drowns in the other. E f may even underflow there.
-        eta1_floor = 1e-9 * scale + 1e-2 / (1 / (abs(value(eta2)) + 1e-200) + abs(value(r.g_mumu) / value(sigma)))
-        eta2_floor = 1e-3 / (1 / scale + value(alpha) * value(alpha) * value(poisoned) * value(r.g_vv))
-        rows = [
-            _balance(h_mu, r.g_mumu * eta_mu, r.g_muv * eta_v, eps),
-            _balance(h_v, r.g_muv * eta_mu, r.g_vv * eta_v, eps),
-            *(self._match(weighted[c][0], eta, eta1_floor, scale, error[c]) for c, (_, _, eta) in enumerate(clean)),
-        ]
-        if not self.pinned:
-            rows.append(self._match(e.values[0, -1] * counts, x[ETA2], eta2_floor, scale, error[-1]))
-        elif self.loss.decreasing:
-            rows.append((margin - h_mu, 0 * scale))  # these samples have left the problem, so any margin will do
-        else:
-            rows.append((e.values[0, -1] / scale, error[-1]))
-        lost = 2 * eps * abs(value(terms.cross))  # to cancellation, which must not make the variance negative
-        soft_sigma2 = sigma2 + (sigma2_floor + 4 * lost)
-        cancellation = 5 * lost / value(soft_sigma2)
-        rows.append((dual.log(soft_sigma2) - x[LOG_SIGMA2], direct + cancellation))
-        rows.append((dual.log((tau + t_floor) / (r.tau + t_floor)), direct))
-        eta1, eta2 = benign[0], eta2 if self.pinned else weighted[-1][0]
-        fields = Fields(tau, gamma, delta, eta1, eta2, h_mu, h_v, sigma2, b, eta_mu, eta_v, t, margin)
-        return Evaluation(
-            dual.stack([residual for residual, _ in rows]),
-            fields if wrt else self._symmetric(fields, setting, terms.noise),
-            np.array([noise for _, noise in rows]),
-            e.error.max(axis=0),
-            direct + cancellation,
-            r,
-            eta1_floor,
-            eta2_floor,
-        )
-
-    def _symmetric(self, f: Fields, setting: Setting, noise: Dual) -> Fields:
-        """Put exact zeros where two halves of the mixture mirror each other, and rounding would leave a trace."""
-        if self.intercept:
-            mirror = (setting.poisoned == 0) & (2 * setting.positive + setting.phi == 1)
-            return f._replace(intercept=f.intercept * ~mirror)
-        mirror = (2 * setting.poisoned == 1) & (setting.alpha == 0) & (not self.pinned)
-        if not mirror.any():
-            return f
-        zeros = {name: getattr(f, name) * ~mirror for name in ("h_mu", "h_v", "eta_mu")}
-        return f._replace(sigma2=dual.where(mirror, noise, f.sigma2), **zeros)
-
-    def _match(self, found: Dual, implied: Dual, floor: Array, scale: Array, error: Array) -> tuple[Dual, Array]:
-        """Equate two η: logarithmically above `floor` if they must be positive, since they fall exponentially."""
-        if not self.loss.decreasing:
-            return (found - implied) / scale, error
-        both = dual.asinh(dual.stack([found, implied]) / floor)
-        return both[0] - both[1], error
-
-
-def _balance(total: Dual, first: Dual, second: Dual, eps: Array) -> tuple[Dual, Array]:
-    size = abs(value(total)) + abs(value(first)) + abs(value(second))
-    weight = 1 / (size + 1e-100)
-    return (first + second - total) * weight, size * weight * eps
-
-
-def vary(setting: Setting, wrt: str, model: Dual) -> Setting:
-    def seeded(values: Array, slope: Array) -> Dual:
-        data = 0 * model.data
-        data[0], data[-1] = values, slope
-        return Dual(data)
-
-    if wrt == "n":
-        return setting._replace(inverse_n=seeded(setting.inverse_n, -setting.inverse_n * setting.inverse_n))
-    return setting._replace(**{wrt: seeded(getattr(setting, wrt), 1)})
+@compilable
+def _add_noise(row: Array, source: int, size: Real) -> None:
+    row[NOISE] += size * SIGNS[0, source % SIGNS.shape[1]]
+    row[MORE_NOISE] += size * SIGNS[1, source % SIGNS.shape[1]]

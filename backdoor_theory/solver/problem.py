@@ -1,42 +1,42 @@
-"""A question put to Theorem 1: its checked parameters, and the choices that hold for all of its points."""
+"""A question put to Theorem 1: its parameters, and the choices that hold for all of its points."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, as_given, floats, is_precise, like, precise, precision
-from backdoor_theory.errors import InputError
+from backdoor_theory.arithmetic import Array, floats, is_precise, like, precise
 from backdoor_theory.losses.loss import Loss
+from backdoor_theory.model.attacks import Attack
 from backdoor_theory.model.geometry import Geometry
-from backdoor_theory.model.spectrum import Spectrum
-from backdoor_theory.solver.equations import Fields, Setting, System
-from backdoor_theory.solver.newton import Root, newton
-from backdoor_theory.solver.starts import find
-from backdoor_theory.validation import numbers, require, whole
+from backdoor_theory.model.mixture import Component
+from backdoor_theory.model.spectrum import summarise
+from backdoor_theory.solver import runner
+from backdoor_theory.solver.graph import Graph, graph_of, parabola
+from backdoor_theory.solver.workspace import Task
 
-MAX_DIGITS = 1000
-MAX_NODES = 10_000
-MAX_POINTS = 20_000_000
-MAX_ALPHA = 1e100
+# The regime of a point is a sum of these. At α = ∞ the poisoned rows can pin h_v to 0. At λ = 0 the model can fit every
+# row, so that τ vanishes with λ; for a decreasing loss that model is the max-margin classifier.
+PINS, INTERPOLATES, MAX_MARGIN = 1, 2, 4
+#: As λ → 0 on separable data, this loss gives the max-margin classifier at unit margin.
+UNIT_MARGIN = Loss.of("squared-hinge")
 
 
-class Parameters(NamedTuple):
+class Parameters(dict[str, Array]):
     """Arrays that broadcast against each other: doubles, or with ``digits=`` the numbers as they were given."""
-
-    n: Any
-    lam: Any
-    phi: Any
-    alpha: Any
-    positive: Any
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.broadcast_shapes(*(a.shape for a in self))
+        shapes = {a.shape for a in self.values()}
+        return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
 
     def map(self, function: Callable[[Array], Array]) -> "Parameters":
-        return Parameters(*map(function, self))
+        return Parameters({name: function(a) for name, a in self.items()})
+
+    def having(self, **changes: Array) -> "Parameters":
+        return Parameters(self | changes)
 
     def flat(self, index: Any = slice(None)) -> "Parameters":
         shape = self.shape
@@ -44,110 +44,140 @@ class Parameters(NamedTuple):
 
     def name(self, index: int, indexed: bool = True) -> str:
         """A point, for a message."""
-        point = self.flat([index]).map(floats)
-        values = ", ".join(f"{name}={getattr(point, name)[0]:.6g}" for name in ("n", "lam", "phi", "alpha"))
+        point, shown = self.flat([index]).map(floats), ("n", "kappa", "lam", "phi", "alpha")
+        values = ", ".join(f"{name}={point[name][0]:.6g}" for name in shown if name in point)
         place = ", ".join(map(str, np.unravel_index(index, self.shape)))
         return f"{values} (index {place})" if indexed and self.shape else values
 
 
+def entry_names(c: int, vectors: int) -> list[str]:
+    """What the share, the scale and the coefficients of the mean of a user's component are called as parameters."""
+    return [f"mixture[{c}].share", f"mixture[{c}].scale", *(f"mixture[{c}].mean[{i}]" for i in range(vectors))]
+
+
 @dataclass(frozen=True)
 class Problem:
-    """`benign` drops the poisoned samples at α = ∞ whatever the loss, as eq 4 does."""
-
     geometry: Geometry
     loss: Loss
     intercept: bool
-    hermite: int | None
-    digits: int | None
-    closed_form: bool
-    benign: bool = False
+    attack: Attack | None  # or else a user's mixture
+    labels: tuple[int, ...]  # of the components
+    digits: int | None = None
+    closed_form: bool = False
+    hermite: int | None = None
+    benign: bool = False  # whether the poisoned rows are dropped at α = ∞ whatever the loss, as in eq 4
 
-    def spectrum(self, model: Array) -> Spectrum:
-        return self.geometry.precise_spectrum(bool(self.digits)) if is_precise(model) else self.geometry.spectrum
+    @property
+    def vectors(self) -> int:
+        return len(self.geometry.vectors)
 
-    def system(self, model: Array, pinned: bool = False) -> System:
-        return System(self.spectrum(model), self.loss, self.intercept, pinned, self.hermite)
+    def in_doubles(self) -> "Problem":
+        return replace(self, digits=None) if self.digits else self
 
-    def inverse_n(self, n: Array) -> Array:
-        sample = self.geometry.sample
-        if sample and self.geometry.spectrum.saturated:  # its two class means cost it two rows
-            n = np.where((n > sample.freedom) & (n <= sum(sample)), like(n, sample.freedom), n)
-        return np.asarray(1 / n, n.dtype)
+    def mixture(self, p: Mapping[str, Array]) -> list[Component]:
+        """The components at the parameters `p`, which are in working numbers."""
+        if self.attack is None:
+            entries = ([p[name] for name in entry_names(c, self.vectors)] for c in range(len(self.labels)))
+            return [
+                Component(share, y, mean, scale) for y, (share, scale, *mean) in zip(self.labels, entries, strict=True)
+            ]
+        rows = self.attack.mixture(p["phi"], p["alpha"], p["positive"], p["lean"], p.get("label_noise"))
+        unused = (0,) * (self.vectors - 2)
+        return [replace(row, mean=(*row.mean, *unused)) for row in rows] if unused else rows
 
-    def setting(self, p: Parameters, wrt: str | None = None) -> Setting:
-        """For flat parameters in working numbers. α counts as 0 where it cannot matter, since it might overflow."""
-        limit = p.alpha == np.inf
-        idle = limit if wrt == "phi" else limit | (p.phi == 0)
-        zero, weight = 0 * p.phi, 1 - (limit & (self.benign or self.loss.decreasing))
-        return Setting(self.inverse_n(p.n), p.lam, p.phi, np.where(idle, zero, p.alpha), p.positive, weight, zero)
+    def n(self, p: Mapping[str, Array]) -> Array:
+        if "n" in p:
+            return p["n"]
+        with np.errstate(divide="ignore"):
+            return self.geometry.p / p["kappa"]
 
-    def polish(self, p: Parameters, fields: Array, pinned: Array, wrt: str | None = None) -> Root:
-        """The roots next to `fields`, in their precision."""
-        setting, root = self.setting(p, wrt), Root.blank(len(pinned), fields.dtype, wrt)
-        for limit in np.unique(pinned):
-            index = np.flatnonzero(pinned == limit)
-            system, part, start = self.system(fields, limit), setting.take(index), fields[:, index]
-            if limit or is_precise(fields):
-                root.put(index, newton(system, part, system.state(Fields(*start), part), True, wrt))
-            else:
-                root.put(index, find(system, part, start, wrt))
-        return root
+    def inverse_n(self, p: Mapping[str, Array]) -> Array:
+        return 1 / self.geometry.effective_n(self.n(p))
+
+    def lam(self, p: Mapping[str, Array]) -> Array:
+        """λ, with a stand-in for 0 that is too small to change any digit that is asked for."""
+        return p["lam"] if everywhere(p["lam"] != 0) else np.where(p["lam"] == 0, self.least_lam(p["lam"]), p["lam"])
+
+    def least_lam(self, model: Array) -> Array:
+        eigenvalues, digits = self.geometry.eigenvalues, (self.digits or 0) * is_precise(model)
+        return like(model, 10) ** -max(32, digits + 16) * eigenvalues.min(initial=1, where=eigenvalues > 0)
+
+    def entries(self, p: Parameters, regime: Array, limit: Array = None) -> list[Array]:
+        """The columns of the solver's settings. At the points `limit`, where α = ∞, v has the coefficient 1."""
+        if limit is None:
+            limit = p["alpha"] == np.inf if self.attack else np.False_
+        at_limit = not everywhere(~np.asarray(limit))
+        rows = self.mixture(p.having(alpha=np.where(limit, 1, p["alpha"])) if at_limit else p)
+        shares = [row.share for row in rows]
+        if at_limit and (self.benign or self.loss.decreasing):
+            shares[-1] = np.where(limit, 0, shares[-1])
+        means = [coefficient for row in rows for coefficient in row.mean]
+        return [self.inverse_n(p), self.lam(p), regime & PINS, 0, *shares, *(row.scale for row in rows), *means]
+
+    def settings(self, p: Parameters, regime: Array) -> Array:
+        """One row for each point."""
+        return table(self.entries(p, regime), p.shape, p["lam"])
+
+    def directions(self, p: Parameters, wrt: str) -> Array:
+        """The slopes of the settings along one parameter. They are linear in each but n and κ."""
+        model = p["lam"]
+        limit = p["alpha"] == np.inf if self.attack else np.False_
+        low = self.entries(p if wrt in ("n", "kappa", "lam") else p.having(**{wrt: like(model, 0)}), 0, limit)
+        if wrt in ("n", "kappa", "lam"):
+            slopes: list[Array] = [0] * len(low)
+            n = self.n(p)
+            by_size = -1 / n / n if wrt == "n" else 1 / like(model, self.geometry.p)
+            slopes[:2] = (0, 1) if wrt == "lam" else (by_size, 0)
+        else:
+            high = self.entries(p.having(**{wrt: like(model, 1)}), 0, limit)
+            slopes = [0, 0, *(after - before for before, after in zip(low[2:], high[2:], strict=True))]
+        return table(slopes, p.shape, model)
+
+    def task(self, model: Array, loss: Loss) -> Task:
+        """In numbers of the kind of `model`."""
+        g = self.geometry
+        if not is_precise(model):
+            return Task(g.summary, *_graphs_in_doubles(loss, self.hermite), self.intercept)
+        eigenvalues, vectors = g.exact(bool(self.digits))
+        data = summarise(eigenvalues, precise(g.multiplicities), vectors, g.sample)
+        return Task(data, *_graphs(loss, self.hermite, model), self.intercept)
+
+    def run(self, loop: Callable[..., None], tables: list[Array], regime: Array, cost: float, **options: Any) -> None:
+        """Run one of the solver's loops over the rows of `tables`, each with the loss of its regime."""
+        labels, unit_margin = np.array(self.labels, float), np.asarray(regime & MAX_MARGIN, bool)
+        if everywhere(~unit_margin):
+            return runner.run(loop, self.task(tables[0], self.loss), self.loss, labels, tables, cost, **options)
+        for loss, rows in (self.loss, ~unit_margin.ravel()), (UNIT_MARGIN, unit_margin.ravel()):
+            parts = [whole[rows] for whole in tables]
+            runner.run(loop, self.task(tables[0], loss), loss, labels, parts, cost, **options)
+            for whole, part in zip(tables, parts, strict=True):
+                whole[rows] = part
+        return None
 
 
-def pose(
-    geometry: Geometry,
-    loss: str | Loss,
-    given: Parameters,
-    intercept: bool,
-    digits: int | None,
-    quadrature: str = "adaptive",
-    nodes: int | None = None,
-    closed_form: bool = True,
-) -> tuple[Problem, Parameters]:
-    """Check the arguments that `solve`, `benign` and `peak` share."""
-    if not isinstance(geometry, Geometry):
-        raise InputError(f"geometry must be a Geometry, such as Geometry.isotropic(1000); got {repr(geometry)[:60]}")
-    loss = Loss.of(loss)
-    if not isinstance(intercept, bool | np.bool_):
-        raise InputError(f"intercept must be True or False; got {intercept!r}")
-    if quadrature not in ("adaptive", "gauss-hermite"):
-        raise InputError(f"quadrature must be 'adaptive' or 'gauss-hermite'; got {quadrature!r}")
-    if nodes is not None and quadrature == "adaptive":
-        raise InputError("nodes needs quadrature='gauss-hermite'; the adaptive rule chooses its own")
-    hermite = whole("nodes", 100 if nodes is None else nodes, 1, MAX_NODES) if quadrature == "gauss-hermite" else None
-    digits = None if digits is None else whole("digits", digits, 1, MAX_DIGITS)
-    closed_form = closed_form and loss.lines == Loss.of("squared").lines and not intercept and not hermite
-    given = given._replace(positive=geometry.positive if given.positive is None else given.positive)
-    problem, p = Problem(geometry, loss, bool(intercept), hermite, digits, closed_form), _rounded(given)
-    _check_ranges(p, intercept)
-    if not digits:
-        return problem, p
-    with precision(digits + 30):  # a number can round into its range
-        _check_ranges(given.map(precise), intercept)
-    return problem, given.map(as_given)
+def table(columns: list[Array], shape: tuple[int, ...], model: Array) -> Array:
+    """A matrix in numbers of the kind of `model`, with a row for each point of `shape`."""
+    if is_precise(model):
+        columns = [precise(column) for column in columns]
+    elif not shape:
+        return np.array([columns], float)
+    matrix = np.empty((*shape, len(columns)), object if is_precise(model) else float)
+    if matrix.size > 100_000:  # columns are slow to write one by one, so the constant ones go in together
+        matrix[...] = [column if np.ndim(column) == 0 else 0 for column in columns]
+    for j, column in enumerate(columns):
+        if np.ndim(column) or matrix.size <= 100_000:
+            matrix[..., j] = column
+    return matrix.reshape(-1, len(columns))
 
 
-def _rounded(given: Parameters) -> Parameters:
-    p = Parameters(*(numbers(name, a, infinite=name in ("n", "alpha")).copy() for name, a in given._asdict().items()))
-    try:
-        points = np.prod(p.shape, dtype=float)
-    except ValueError:
-        shapes = ", ".join(f"{name} {a.shape}" for name, a in p._asdict().items() if a.ndim)
-        raise InputError(f"the shapes of {shapes} do not broadcast; for a grid, pass one as a column") from None
-    if not 0 < points <= MAX_POINTS:
-        raise InputError(f"n, lam, phi and alpha must give from 1 to {MAX_POINTS:,} points; got {points:,.0f}")
-    return p
+def everywhere(condition: Array) -> bool:
+    """``np.all``, which takes microseconds even on one value."""
+    return bool(condition.all() if getattr(condition, "ndim", 0) else condition)
 
 
-def _check_ranges(p: Parameters, intercept: bool) -> None:
-    require("n", p.n, lambda a: a > 0, "positive")
-    require("lam", p.lam, lambda a: a > 0, "positive")
-    require("alpha", p.alpha, lambda a: a >= 0, "at least 0")
-    require("alpha", p.alpha, lambda a: (a <= MAX_ALPHA) | (a == np.inf), f"at most {MAX_ALPHA:g}, or inf")
-    require("positive", p.positive, lambda a: (a > 0) & (a < 1), "between 0 and 1")
-    require("phi", p.phi, lambda a: a >= 0, "at least 0")
-    share = "the share of class −1" + (f", {1 - float(p.positive.item()):g}" if p.positive.size == 1 else "")
-    if intercept:
-        require("phi", p.phi, lambda a: a + p.positive < 1, f"below {share}, when there is an intercept")
-    else:
-        require("phi", p.phi, lambda a: a + p.positive <= 1, f"at most {share}")
+def _graphs(loss: Loss, hermite: int | None, model: Array = 0.0) -> tuple[Graph, Graph]:
+    graph = graph_of(loss, model, hermite)
+    return graph, parabola(loss, graph)
+
+
+_graphs_in_doubles = lru_cache(64)(_graphs)

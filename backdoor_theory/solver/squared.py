@@ -1,108 +1,46 @@
-"""The squared loss in closed form. The formulas are those that the symbolic layer derives; only τ is found here."""
-
-from typing import Any
+"""The paper's attack on the squared loss, in the closed forms that the symbolic layer derives."""
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, blockwise, epsilon, floats, like, sqrt, tiny
-from backdoor_theory.model.spectrum import Resolvent, Spectrum
-from backdoor_theory.solver import closed_forms, dual
-from backdoor_theory.solver.equations import Fields
+from backdoor_theory.arithmetic import Array, blockwise, epsilon, tiny
+from backdoor_theory.solver import closed_forms
+from backdoor_theory.solver.problem import PINS, Parameters, Problem
+from backdoor_theory.solver.roots import Fields, Roots, sums_at
 
 
 @np.errstate(all="ignore")
-def find_t(spectrum: Spectrum, inverse_n: Array, lam: Array, tolerance: Any) -> Array:
-    """Solve τ(1 + δ) = 1 (eq 12) at each point, or give NaN. The left side is concave in t, so Newton climbs from 0."""
-    t, found = 0 * lam, np.zeros(len(lam), bool)
-    for _ in range(500):
-        r = spectrum.resolvent(lam, dual.variables(t[None], 1)[0])
-        excess = (r.tau * (r.trace * inverse_n + 1) - 1).data
-        step = -excess[0] / excess[1]
-        t = np.where(found, t, t + step)
-        found |= abs(step) <= tolerance * t
-        if np.all(found | ~(t > 0)):
-            break
-    return np.where(found & (t < np.inf), t, np.nan)
+def closed_form(problem: Problem, p: Parameters) -> Roots:
+    """The fields of Proposition 9, with a bound on their rounding. α may be infinite."""
+    s, inverse_n = sums_at(problem, p), problem.inverse_n(p)
+    grams = s.G[0, 0], s.G[0, 1], s.G[1, 1], s.A[0, 0], s.A[0, 1], s.A[1, 1]
+    given = p["phi"], p["alpha"], p["positive"], inverse_n, s.tau, s.tr_C2R2, *grams
+    sigma2, h_mu, h_v, w_mu, w_v, *eta, gamma, error = blockwise(_fields, *map(np.asarray, given))
+    fields = Fields(0 * s.t, sigma2, s.t, [h_mu, h_v], [w_mu, w_v], eta, s.tau, gamma, s.tr_CR * inverse_n)
+    limit = np.asarray(p["alpha"] == np.inf)
+    regime = PINS * (limit & (p["phi"] > 0)) if limit.any() else 0
+    if np.any(regime):  # the solver's unknown there is α·h_v, which puts the poison's margin at 1
+        fields.h[1] = np.where(regime, 1 + h_mu, h_v)
+    if not np.all(sigma2 < np.inf):
+        error = np.where(sigma2 < np.inf, error, np.inf)
+    return Roots(fields, error, 0, regime, s.trust)
 
 
-def resolvent(spectrum: Spectrum, inverse_n: Array, lam: Array) -> list[Array]:
-    """t and the `Resolvent` at the fixed point, which depend on neither α nor φ."""
-
-    def block(inverse_n: Array, lam: Array) -> list[Array]:
-        t = find_t(spectrum, inverse_n, lam + 0 * inverse_n, sqrt(epsilon(lam)) / 100)
-        return [t, *spectrum.resolvent(lam, t)]
-
-    return blockwise(block, inverse_n, lam)
-
-
-def _arguments(r: Resolvent) -> tuple[dict[str, Array], dict[str, Array]]:
-    """What the generated formulas take of the Gram matrices under R, and under RCR."""
-    overlap = r.g_muv / r.g_vv
-    a_wv = r.a_muv - overlap * r.a_vv
-    return (
-        {"tau": r.tau, "g_muv": r.g_muv, "g_vv": r.g_vv, "Delta_G": r.g_mumu * r.g_vv - r.g_muv * r.g_muv},
-        {"a_vv": r.a_vv, "a_wv": a_wv, "a_ww": r.a_mumu - overlap * (r.a_muv + a_wv)},
+def _fields(phi: Array, alpha: Array, positive: Array, inverse_n: Array, tau: Array, *sums: Array) -> list[Array]:
+    tr_C2R2, g_mumu, g_muv, g_vv, a_mumu, a_muv, a_vv = sums
+    Delta_G, overlap, limit = g_mumu * g_vv - g_muv * g_muv, g_muv / g_vv, alpha == np.inf
+    a_wv = a_muv - overlap * a_vv
+    a_ww, rho = a_mumu - overlap * (a_muv + a_wv), tau * tau * tr_C2R2 * inverse_n
+    shared = {"tau": tau, "phi": phi, "g_muv": g_muv, "g_vv": g_vv, "Delta_G": Delta_G}
+    means = closed_forms.means(g_mumu=g_mumu, alpha=np.where(limit, 0, alpha) if limit.any() else alpha, **shared)
+    if limit.any():
+        ends = closed_forms.means_at_infinity(**shared)
+        means = [np.where(limit & (phi > 0), end, mean) for end, mean in zip(ends, means, strict=True)]
+    eta1, eta2, w_mu, w_v, h_mu, h_v, misfit = means
+    sigma2, gamma = closed_forms.variance(
+        tau=tau, rho=rho, slack=1 - rho, g_vv=g_vv, a_vv=a_vv, a_wv=a_wv, a_ww=a_ww, eta_mu=w_mu, h_v=h_v, misfit=misfit
     )
-
-
-@np.errstate(all="ignore")
-def closed_form(spectrum: Spectrum, inverse_n: Array, lam: Array, phi: Array, alpha: Array) -> tuple[Fields, Array]:
-    """The fields of Proposition 9 and a bound on their rounding, in shapes that broadcast. α may be infinite."""
-
-    def block(inverse_n: Array, phi: Array, alpha: Array, *sums: Array) -> list[Array]:
-        r = Resolvent(*sums)
-        first, second = _arguments(r)
-        limit = alpha == np.inf
-        means = closed_forms.means(
-            phi=phi, g_mumu=r.g_mumu, alpha=np.where(limit, 0, alpha) if limit.any() else alpha, **first
-        )
-        if limit.any():
-            ends = closed_forms.means_at_infinity(phi=phi, **first)
-            means = [np.where(limit & (phi > 0), end, mean) for end, mean in zip(ends, means, strict=True)]
-        eta1, eta2, eta_mu, eta_v, h_mu, h_v, misfit = means
-        rho = r.tau * r.tau * r.trace2 * inverse_n
-        sigma2, gamma = closed_forms.variance(
-            tau=r.tau, rho=rho, slack=1 - rho, g_vv=r.g_vv, eta_mu=eta_mu, h_v=h_v, misfit=misfit, **second
-        )
-        return [gamma, eta1, eta2, h_mu, h_v, sigma2, eta_mu, eta_v]
-
-    t, *sums = resolvent(spectrum, inverse_n, lam)
-    gamma, eta1, eta2, h_mu, h_v, sigma2, eta_mu, eta_v = blockwise(block, inverse_n, phi, alpha, *sums)
-    r = Resolvent(*sums)
-    first, second = _arguments(r)
     # Three differences can cancel: the two determinants for a trigger close to the mean, and 1 − ρ near p = n.
-    growth = abs(r.g_mumu * r.g_vv) / (abs(first["Delta_G"]) + tiny(t)) + abs(r.a_mumu) / (
-        abs(second["a_ww"]) + tiny(t)
-    )
-    error = 4 * epsilon(t) * np.minimum(growth + 1 / (1 - r.tau * r.tau * r.trace2 * inverse_n), 1e100)
-    margin = 0 * t + 1  # needed only at α = ∞, where the poisoned samples are fitted exactly
-    fields = Fields(r.tau, gamma, r.trace * inverse_n, eta1, eta2, h_mu, h_v, sigma2, 0 * t, eta_mu, eta_v, t, margin)
-    overflowed = ~(sigma2 < np.inf)
-    return fields, np.where(overflowed, np.inf, error) if overflowed.any() else error
-
-
-@np.errstate(all="ignore")
-def stationary(spectrum: Spectrum, inverse_n: Array, lam: Array, phi: Array, alpha_test: Array | None) -> Array:
-    """For flat arrays, rows of α that include every stationary point of attack success, or of h_v without `alpha_test`.
-
-    Entries that are no such point are NaN.
-    """
-    r = Resolvent(*(np.broadcast_to(a, phi.shape) for a in resolvent(spectrum, inverse_n, lam)[1:]))
-    first, second = _arguments(r)
-    scale = closed_forms.alpha_star(phi=phi, g_mumu=r.g_mumu, sqrt=sqrt, **first)
-    if alpha_test is None:
-        return scale[None]
-    # Where σ vanishes for every α, only the sign of the score matters, and any noise finds where that is positive.
-    rho = r.tau * r.tau * r.trace2 * inverse_n + ((r.a_mumu == 0) & (r.a_vv == 0) & (r.trace2 * inverse_n == 0))
-    quartic = closed_forms.attack_quartic(rho=rho, phi=phi, alpha_test=alpha_test, g_mumu=r.g_mumu, **first, **second)
-    c = np.array([coefficient * scale**k for k, coefficient in enumerate(quartic)])
-    rough = np.nan_to_num(floats(c / abs(c).max(axis=0)))
-    companion = np.tile(np.eye(4, k=-1), (len(phi), 1, 1))
-    companion[:, 0] = (-rough[3::-1] / np.where(abs(rough[4]) > 1e-30, rough[4], 1e-30)).T
-    x = like(c, np.linalg.eigvals(companion).real.T)
-    for _ in range(16):
-        step = (c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * c[4])))) / (
-            c[1] + x * (2 * c[2] + x * (3 * c[3] + x * 4 * c[4]))
-        )
-        x = x - step
-    return np.where((x > 0) & (abs(step) < sqrt(epsilon(c)) * x), x * scale, np.nan)
+    growth = abs(g_mumu * g_vv) / (abs(Delta_G) + tiny(tau)) + abs(a_mumu) / (abs(a_ww) + tiny(tau)) + 1 / (1 - rho)
+    eta_plus = eta1 * (positive / (1 - phi))
+    error = 4 * epsilon(tau) * np.minimum(growth, 1e100)
+    return [sigma2, h_mu, h_v, w_mu, w_v, eta_plus, eta1 - eta_plus, eta2, gamma, error]

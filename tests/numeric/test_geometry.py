@@ -12,8 +12,15 @@ from scipy.stats import ortho_group
 
 import backdoor_theory as bt
 from backdoor_theory.model.centring import is_off_centre
+from backdoor_theory.results.posing import pose
+from backdoor_theory.solver.roots import sums_at
 
-USUAL = {"n": 150, "lam": 0.05, "phi": 0.1, "alpha": 2}
+USUAL = {"n": 150, "lam": 0.05, "phi": 0.1, "alpha": 2, "intercept": False}
+
+
+def sums(geometry, lam, t, **direction):
+    given = {"n": 1, "kappa": None, "lam": lam, "phi": 0, "alpha": 0}
+    return sums_at(*pose(geometry, "squared", given, intercept=False), t, **direction)
 
 
 def overlaps(geometry, **change):
@@ -42,10 +49,10 @@ def test_a_long_spectrum_keeps_its_sums_when_it_is_compressed():
     s = np.r_[np.zeros(10), 10 ** rng.uniform(-7, 2, 5000)]
     geometry = bt.Geometry.from_spectrum(s, *rng.normal(size=(2, len(s))))
     lam = np.geomspace(1e-9, 1e4, 50)
-    r, inverse = geometry.spectrum.resolvent(lam, np.ones(50)), 1 / (lam + s[:, None])
-    np.testing.assert_allclose(r.g_mumu, geometry.mean**2 @ inverse, 1e-14)
-    np.testing.assert_allclose(r.a_vv, geometry.trigger**2 * s @ inverse**2, 1e-14)
-    np.testing.assert_allclose(r.trace2, s**2 @ inverse**2, 1e-14)
+    r, inverse = sums(geometry, lam, 1), 1 / (lam + s[:, None])
+    np.testing.assert_allclose(r.G[0, 0], geometry.mean**2 @ inverse, 1e-14)
+    np.testing.assert_allclose(r.A[1, 1], geometry.trigger**2 * s @ inverse**2, 1e-14)
+    np.testing.assert_allclose(r.tr_C2R2, s**2 @ inverse**2, 1e-14)
 
 
 @pytest.mark.parametrize(("rows", "p"), [(60, 10), (10, 20), (30, 29)])
@@ -82,10 +89,24 @@ def test_the_correction_recovers_the_true_prediction(p, lam):
 
 def test_the_second_order_sums_of_a_sample_are_the_slopes_of_the_first():
     x, y = sample(np.random.default_rng(3), 40, np.linspace(0.1, 2, 90), np.full(90, 0.3))
-    spectrum = bt.Geometry.from_data(x, y, np.arange(90)).spectrum
+    geometry = bt.Geometry.from_data(x, y, np.arange(90))
     for t in (1e-3, 0.1, 30):
-        r = np.array(spectrum.resolvent(np.full(3, 0.1), t * np.array([1 - 1e-5, 1, 1 + 1e-5])))
-        np.testing.assert_allclose(r[5:, 1], -(r[1:5, 2] - r[1:5, 0]) / (r[0, 2] - r[0, 0]), 1e-6)
+        r = sums(geometry, 0.1, t * np.array([1 - 1e-5, 1, 1 + 1e-5]))
+        for first, second in (r.G, r.A), (r.tr_CR, r.tr_C2R2):
+            np.testing.assert_allclose(second[..., 1], (first[..., 0] - first[..., 2]) / (r.tau[2] - r.tau[0]), 1e-6)
+
+
+@pytest.mark.parametrize("t", [1e-3, 30])
+@pytest.mark.parametrize(("d_lam", "d_t"), [(0.1, 0), (0, 1)])
+def test_the_slopes_of_a_samples_sums_equal_their_differences(t, d_lam, d_t):
+    x, y = sample(np.random.default_rng(3), 40, np.linspace(0.1, 2, 90), np.full(90, 0.3))
+    geometry, step = bt.Geometry.from_data(x, y, np.arange(90)), np.array([-1e-5, 1e-5])
+    sides, slopes = (
+        sums(geometry, 0.1 + d_lam * step, t + d_t * t * step),
+        sums(geometry, 0.1, t, d_lam=d_lam, d_t=d_t * t),
+    )
+    for values, slope in zip(sides[1:6], slopes[1:6], strict=True):
+        np.testing.assert_allclose(slope, np.diff(values)[..., 0] / 2e-5, 1e-6)
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic"])
@@ -173,7 +194,9 @@ def test_a_weak_signal_gives_an_error_or_a_plausible_rate():
         x, y = sample(rng, 60, np.ones(20), 0.3 * np.eye(20)[0])
         geometry = bt.Geometry.from_data(x * np.exp(rng.normal(size=20)), y, np.eye(20)[1])
         with contextlib.suppress(bt.InputError):
-            accuracies.append(bt.solve(geometry, "squared", n=1e4, lam=1, phi=0.05, alpha=0).clean_accuracy)
+            accuracies.append(
+                bt.solve(geometry, "squared", n=1e4, lam=1, phi=0.05, alpha=0, intercept=False).clean_accuracy
+            )
     assert len(accuracies) > 10
     assert all(0.5 < accuracy < 0.9 for accuracy in accuracies)  # the best possible is 0.62
 

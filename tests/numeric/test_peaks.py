@@ -115,7 +115,7 @@ def test_bad_arguments_are_named():
     with pytest.raises(bt.InputError, match="alpha_test"):
         bt.peak(T1[0], "attack_success", alpha_test=math.nan, **T1[1])
     with pytest.raises(bt.InputError, match="wrt must be"):
-        bt.solve(SKEW, **USUAL).derivative("h_v", "kappa")
+        bt.solve(SKEW, **USUAL).derivative("h_v", "tau")
 
 
 def test_a_tiny_derivative_has_all_its_digits():

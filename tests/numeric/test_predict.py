@@ -63,7 +63,7 @@ def test_no_interior_peak_is_said():
 def test_a_sample(data, line):
     (row,) = json.loads(run(f"{line} --alpha 1 --format json").stdout)["curve"]
     geometry = bt.Geometry.from_data(data[0].reshape(90, 8), data[1], np.eye(4, 2).ravel())
-    assert row["h_v"] == pytest.approx(bt.solve(geometry, n=90, lam=1e-4, phi=0.05, alpha=1).h_v)
+    assert row["h_v"] == pytest.approx(bt.solve(geometry, n=90, lam=1e-4, phi=0.05, alpha=1, intercept=False).h_v)
 
 
 def test_a_plot_leaves_standard_output_clean(data):
@@ -74,7 +74,7 @@ def test_a_plot_leaves_standard_output_clean(data):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("--lam 0", "lam must be positive"),
+        ("--lam -1", "lam must be positive"),
         ("--n many", "n must be"),
         ("--loss logit", "loss must be one of"),
         ("--alpha 0:1", "--alpha must be"),

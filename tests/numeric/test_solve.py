@@ -12,9 +12,9 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import backdoor_theory as bt
-from backdoor_theory.solver import newton, starts
-from backdoor_theory.solver.dual import along
-from backdoor_theory.solver.quadrature import Rule, expectations
+from backdoor_theory.solver import runner, starts
+from backdoor_theory.solver.graph import graph_of
+from backdoor_theory.solver.quadrature import expectations
 
 FIELDS = ["tau", "gamma", "delta", "eta1", "eta2", "h_mu", "h_v", "sigma2", "intercept"]
 SMOOTH = ["squared", "logistic", "exponential", "algebraic"]
@@ -188,17 +188,18 @@ def test_without_poison_the_trigger_does_not_matter():
 
 @pytest.mark.parametrize("sigma", [2, 5, 10, 40])
 def test_the_default_rule_resolves_a_narrow_feature(sigma):
-    def moments(loss, rule):
-        margin, width, delta = (along(np.array(x, float), np.zeros_like(x)) for x in ([0], [sigma], [0]))
+    def moments(loss, hermite=None):
+        table, (margin, variance, delta) = np.empty((3, 5)), np.array([0.0, sigma**2, 0])
         with np.errstate(all="ignore"):
-            return expectations(bt.Loss.of(loss), rule, margin[None], width, delta).values.data[:, 0, 0, 0]
+            expectations(graph_of(bt.Loss.of(loss), table, hermite), margin, variance, delta, 1e-16, 14, 1, table)
+        return table[:, 0]
 
     def weighted(t):
         return expit(t) * expit(-t) * math.exp(-((t / sigma) ** 2) / 2) / (sigma * math.sqrt(2 * math.pi))
 
     curvature = integrate.quad(weighted, -50, 50, points=[0], epsabs=0, epsrel=1e-13)[0]
-    assert moments("logistic", Rule(14))[1] == pytest.approx(curvature, rel=1e-12)
-    for rule in (Rule(14), Rule(14, hermite=400)):  # σ is no variance, and 400 nodes keep their weights
+    assert moments("logistic")[1] == pytest.approx(curvature, rel=1e-12)
+    for rule in (None, 400):  # σ is no variance, and 400 nodes keep their weights
         assert moments("squared", rule) == pytest.approx([1, 1, 1 + sigma**2], rel=1e-13)
 
 
@@ -217,11 +218,11 @@ def test_tau_where_damping_would_stop_early():
 
 
 def test_an_unfinished_iteration_raises_and_names_the_point(monkeypatch):
-    def impatient(system, setting, state, near, wrt=None, limit=None):
-        return newton.newton(system, setting, state, near, wrt, limit=2)
-
-    monkeypatch.setattr(starts, "newton", impatient)
-    with pytest.raises(bt.ConvergenceError, match=r"n=2000, lam=1e-05, phi=0.05, alpha=3 \(index 0\) and 1 more"):
+    monkeypatch.setattr(runner, "pace", runner.Pace(spent=-math.inf))
+    monkeypatch.setattr(starts, "COLD_STEPS", 2)
+    monkeypatch.setattr(starts, "MAX_EXCESS", 1)
+    message = r"n=2000, lam=1e-05, phi=0.05, alpha=3 \(index 0\) and 1 more; the residual reached is \d\.\de[-+]0\d"
+    with pytest.raises(bt.ConvergenceError, match=message):
         bt.solve(ISOTROPIC, **USUAL | {"lam": [1e-5, 1e-6]})
 
 
@@ -235,8 +236,7 @@ def test_an_svm_that_is_constant_raises():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"lam": 0}, "lam must be positive"),
-        ({"lam": [1, -1]}, "lam must be positive; got -1 at index 1"),
+        ({"lam": [1, -1]}, "lam must be positive, or 0 for the ridgeless limit; got -1 at index 1"),
         ({"lam": math.inf}, "lam must be finite"),
         ({"n": 0}, "n must be positive"),
         ({"alpha": math.nan}, "alpha must be a number"),

@@ -1,0 +1,48 @@
+"""A problem from start to end: solve in doubles, refine what needs more digits, and deal with what has no answer."""
+
+import numpy as np
+
+from backdoor_theory.arithmetic import Array, floats, precise, precision
+from backdoor_theory.solver.diagnosis import explain, unanswered
+from backdoor_theory.solver.doubles import in_doubles
+from backdoor_theory.solver.problem import Parameters, Problem, everywhere
+from backdoor_theory.solver.refine import GUARD, refine
+from backdoor_theory.solver.roots import Fields, Roots
+
+TOLERANCE = 2e-11  # a point whose estimated error in doubles is larger is solved again with more digits
+DOUBLE_DIGITS = 15
+
+
+def answer(problem: Problem, p: Parameters, start: Array = None, nan: bool = False, indexed: bool = True) -> Roots:
+    """The roots, from the rows of `start` where there are any. A point without an answer raises, or is NaN if `nan`."""
+    rounded = p.map(floats) if problem.digits else p
+    roots = in_doubles(problem.in_doubles(), rounded, start)
+    missing = unanswered(problem, rounded, roots)
+    if not (nan or everywhere(~missing)):
+        explain(problem.in_doubles(), rounded, roots, indexed)
+    if problem.digits or not everywhere(missing | (roots.error <= TOLERANCE)):
+        rough = ~missing & ((roots.error > TOLERANCE) | bool(problem.digits))
+        doubles, roots = roots, _refined(problem, p, roots, np.flatnonzero(np.broadcast_to(rough, p.shape)))
+        missing = missing | ~(roots.error < np.inf)
+        if not (nan or everywhere(~missing)):
+            explain(problem.in_doubles(), rounded, doubles._replace(error=floats(roots.error)), indexed)
+    return roots if everywhere(~missing) else blanked(problem, roots, missing)
+
+
+def blanked(problem: Problem, roots: Roots, missing: Array) -> Roots:
+    """The roots with no answer at the points `missing`."""
+    with precision(problem.digits + 2 * GUARD if problem.digits else DOUBLE_DIGITS):
+        blank = precise(np.nan) if problem.digits else np.nan
+    fields = roots.fields.map(lambda a: np.where(missing, blank, a))
+    return roots._replace(fields=fields, error=np.where(missing, np.inf, roots.error))
+
+
+def _refined(problem: Problem, p: Parameters, roots: Roots, index: Array) -> Roots:
+    shape, kind = p.shape, object if problem.digits else float
+    rows, error = roots.fields.rows(shape).astype(kind), np.broadcast_to(roots.error, shape).astype(kind).reshape(-1)
+    if len(index):
+        regime = np.broadcast_to(roots.regime, shape).reshape(-1)[index]
+        rows[index], error[index] = refine(problem, p.flat(index), rows[index], regime, problem.digits or DOUBLE_DIGITS)
+        error[index] += 0 if problem.digits else 2.0**-53
+    fields = Fields.of(rows, problem.vectors, shape).map(lambda a: np.asarray(a, kind))
+    return roots._replace(fields=fields, error=error.reshape(shape))

@@ -1,0 +1,102 @@
+"""Quadrature over a curved piece of the graph of L′.
+
+The substitution r = u + δL′(u), with dr = (1 + δL″(u))du, removes the prox from the integrand. The nodes are then
+placed in x, where u = knee + scale·sinh(x), so that they are dense where L″ varies and sparse in the tails.
+"""
+
+import math
+from typing import Any
+
+from backdoor_theory.arithmetic import Array, Real, asinh, compilable, exp, sqrt
+from backdoor_theory.solver.graph import KIND, SINGULAR, U_HIGH, U_LOW, Graph, derivatives
+from backdoor_theory.solver.nodes import Totals, add_node
+from backdoor_theory.solver.prox import edges, knee, on_curved
+
+GRADING = 1.2  # the nodes are evenly spaced within this many widths of the knee
+MAX_DENSITY = 60.0  # nodes for each digit in a first pass
+CUT_DENSITY, SINGULAR_DENSITY = 3.0, 16.0  # a kink at an end multiplies the nodes, or if singular sets their density
+SPARE_DIGITS = 1.5  # the window leaves out a tail this much smaller than the digits asked for
+
+
+@compilable
+def add_curved(
+    totals: Totals, loss: Graph, piece: Array, M: Real, sigma: Real, delta: Real, digits: float, effort: float
+) -> Totals:
+    """Add a piece to the `totals` for r ~ N(M, σ²). The rule aims at `digits`, with `effort` times the usual nodes."""
+    low, high = edges(piece, delta)
+    low, high = (low - M) / sigma, (high - M) / sigma
+    centre = knee(loss.outline, delta / (1 + 8 * sigma))  # the nodes must be densest where the law ends on the left
+    reach = math.sqrt(2 * math.log(10) * (digits + SPARE_DIGITS) * max(1.0, effort / 3))
+    nearest = min(max(low, 0.0), high)
+    far = sqrt(nearest * nearest + reach * reach)
+    left = max(far, _tilted_reach(loss, (M - centre) / sigma, sigma, delta, reach))
+    cut_left, cut_right = low > -left, high < far
+    if not exp(-nearest * nearest / 2) > 0:
+        return totals
+    if piece[KIND] == SINGULAR and (cut_left or cut_right):
+        count = int(SINGULAR_DENSITY * effort * (digits + 1))
+        return _through_prox(totals, loss, piece, M, sigma, delta, max(low, -left), min(high, far), count)
+
+    first = piece[U_LOW] if cut_left else on_curved(loss, piece, M - sigma * left, delta, sigma / 16)[0]
+    last = piece[U_HIGH] if cut_right else on_curved(loss, piece, M + sigma * far, delta, sigma / 16)[0]
+    scale = GRADING * loss.outline.width
+    start = asinh((first - centre) / scale)
+    span = asinh((last - centre) / scale) - start
+    # A rule of thumb. The map squeezes a wide law that lies off the knee, which then needs more nodes.
+    squeeze = min(abs(M - centre) / (10 * sigma), 1.0) * min(sigma / (3 * loss.outline.width), 1.0)
+    density = 1.55 + float(span * max(0.55, 0.3 + squeeze))
+    cut = cut_left or cut_right
+    density = (density if density < MAX_DENSITY else MAX_DENSITY) * (CUT_DENSITY if cut else 1.0)
+    count = int(density * effort * (digits + 1))
+
+    weight, normal = span / count, scale / (2 * sigma * loss.rounding.root_two_pi)
+    rising, growth, per_sigma = exp(start), exp(weight), 1 / sigma
+    for j in range(count + 1):
+        if cut:
+            position, weight = tanh_sinh(j, count, digits + 1, span)
+            rising = exp(start + position)
+        falling = 1 / rising  # with `rising`, exp(∓x)
+        u = centre + scale / 2 * (rising - falling)
+        slope, curvature = derivatives(loss, u)
+        z = (u + delta * slope - M) * per_sigma
+        measure = exp(-0.5 * z * z) * (rising + falling) * (weight * normal)
+        bend = measure * curvature
+        totals = add_node(totals, z, -slope, measure + delta * bend, bend)
+        rising *= growth  # the next node of the trapezoid rule
+    return totals
+
+
+@compilable
+def _tilted_reach(loss: Graph, distance: Real, sigma: Real, delta: Real, reach: float) -> Real:
+    """How far to the left the integrands reach, in units of σ, for a law at `distance` right of the knee.
+
+    A decaying f² tilts them to the left, but no further than the knee if it levels off there.
+    """
+    outline, distance = loss.outline, max(distance, 0.0)
+    if not exp(-distance * min(distance, outline.tail_decay * sigma) / 2) > loss.rounding.tiny:
+        return reach  # f underflows
+    left = reach + 2 * sigma * (outline.decay if distance < 5 * reach else outline.tail_decay)
+    return min(left, sqrt(distance * distance + reach * reach) + 0.4) if delta > 0 or outline.bounded else left
+
+
+@compilable
+def _through_prox(
+    totals: Totals, loss: Graph, piece: Array, M: Real, sigma: Real, delta: Real, low: Real, high: Real, count: int
+) -> Totals:
+    """Integrate in z from `low` to `high`. Unlike L″, −f′ stays bounded at a singular kink."""
+    for j in range(count + 1):
+        position, weight = tanh_sinh(j, count, loss.rounding.digits, high - low + 0 * M)
+        z = low + position
+        _, f, bend = on_curved(loss, piece, M + sigma * z, delta, 0.0)
+        mass = exp(-0.5 * z * z) * weight / loss.rounding.root_two_pi
+        totals = add_node(totals, z, f, mass, mass * bend)
+    return totals
+
+
+@compilable
+def tanh_sinh(j: Any, count: int, digits: float, length: Real) -> tuple[Any, Any]:
+    """Node j, or an array of them, and its weight on [0, `length`], for an integrand that is cut off at the ends."""
+    reach = math.asinh(digits) + 0 * length
+    rising = exp(reach * (2 * j - count) / count)
+    odds = exp(1.5 * (rising - 1 / rising))
+    return length * odds / (1 + odds), length * 3 * reach / count * (rising + 1 / rising) / (odds + 2 + 1 / odds)

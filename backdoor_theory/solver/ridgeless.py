@@ -1,0 +1,70 @@
+"""The limit λ → 0. It is solved at a λ too small to matter, and accepted only if a larger tiny λ agrees."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from backdoor_theory.arithmetic import Array, floats, like
+from backdoor_theory.errors import InputError
+from backdoor_theory.solver.graph import outline
+from backdoor_theory.solver.problem import INTERPOLATES, MAX_MARGIN, Parameters, Problem
+from backdoor_theory.solver.roots import Fields, Roots
+from backdoor_theory.solver.separation import threshold
+
+LARGER = 1e6  # the factor between the two tiny penalties
+AGREEMENT = 1e-9
+
+
+def regime(problem: Problem, p: Parameters) -> Array:
+    """MAX_MARGIN where λ = 0 and a decreasing loss meets separable data."""
+    loss, g = problem.loss, problem.geometry
+    if not loss.decreasing:
+        return 0
+    inverse_n = np.broadcast_to(problem.inverse_n(p), p.shape)
+    separable = np.array(2 * g.summary.rank * inverse_n > 1)  # no threshold is above Cover's
+    if len(unsure := np.flatnonzero(~separable & (p["lam"] == 0))):
+        limit = threshold(problem, p.flat(unsure))
+        separable.reshape(-1)[unsure] = (g.p * inverse_n.reshape(-1)[unsure] > limit) | (limit == 0)
+    separable = separable & (p["lam"] == 0)
+    if separable.any() and not (loss.lines[-1] or outline(loss).tail_decay > 1e-3 * outline(loss).decay):
+        raise InputError(
+            f"the data are separable at {p.name(int(separable.argmax()))}, and the {loss.name} loss decays too slowly "
+            "to reach the max-margin classifier as lam → 0. Give a small lam, or a loss such as the logistic."
+        )
+    return MAX_MARGIN * separable
+
+
+def regime_along_alpha(problem: Problem, origin: Parameters) -> Array:
+    """The regime of whole curves. Where λ = 0, the data must be separable at every α or at none."""
+    inverse_n, zero = problem.inverse_n(origin), origin["lam"] == 0
+    always = zero & (2 * problem.geometry.summary.rank * inverse_n > 1)
+    # Without the poisoned rows the data are easier to separate than with them at any α.
+    unpoisoned = regime(replace(problem, benign=True), origin.having(alpha=origin["alpha"] + np.inf))
+    if np.any(unsure := (unpoisoned > 0) & ~always):
+        raise InputError(
+            f"at {origin.name(int(np.argmax(unsure)))}, the data may be separable at some α and not at others, and "
+            "h_v diverges in between. A peak at lam=0 needs a kappa above 1/2, or one below the clean threshold."
+        )
+    return unpoisoned
+
+
+@np.errstate(all="ignore")
+def confirmed(problem: Problem, p: Parameters, solve: Callable[[Parameters], Roots]) -> Roots:
+    """`solve(p)`, with a NaN error where λ = 0 has no limit."""
+    least, zero = problem.least_lam(p["lam"]), p["lam"] == 0
+    roots, other = solve(p), solve(p.having(lam=np.where(zero, LARGER * least, p["lam"])))
+    f, g = roots.fields, other.fields
+    gaps = [abs(a - b) for a, b in zip([f.intercept, *f.h], [g.intercept, *g.h], strict=True)]
+    scale = np.sqrt(f.sigma2) + sum(map(abs, [f.intercept, *f.h]))
+    moves = (sum(gaps) > AGREEMENT * scale) | (abs(f.sigma2 - g.sigma2) > AGREEMENT * scale * scale)
+    interpolates = zero & (g.tau > 0.9 * LARGER * f.tau)
+    return roots._replace(error=np.where(moves, np.nan, roots.error), regime=roots.regime + INTERPOLATES * interpolates)
+
+
+def at_working_precision(problem: Problem, f: Fields, regime: Array) -> Fields:
+    """Precise copies of fields from doubles. Those that go as a power of λ follow its smaller stand-in."""
+    ratio = problem.least_lam(f.t) / like(f.t, problem.least_lam(floats(f.t)))
+    ratio = np.where(regime & (INTERPOLATES | MAX_MARGIN), ratio, 1)
+    w, eta = ([value * ratio for value in part] for part in (f.w, f.eta))
+    return f._replace(t=f.t * ratio, w=w, eta=eta, tau=f.tau * ratio, gamma=f.gamma * ratio**2, delta=f.delta / ratio)
