@@ -17,7 +17,7 @@ WORDS = dict(zip(NAMES, "ΔΦαβℓεημψσθξ√", strict=True)) | {"Max": 
 
 class _Latex(LatexPrinter):
     def _print_Derivative(self, slope: Derivative) -> str:
-        return rf"\frac{{\partial}}{{\partial {self._print(slope.variables[0])}}} {self._print(slope.expr)}"
+        return rf"\frac{{\partial}}{{\partial {self._print(slope.variables[0])}}} {self._print(_arranged(slope.expr))}"
 
 
 def python(expression: Expr) -> str:
@@ -37,7 +37,6 @@ def text(expression: Expr) -> str:
         of = text(expression.expr)
         return f"∂{of if expression.expr.is_Symbol else f'({of})'}/∂{text(expression.variables[0])}"
     line = re.sub(r"\*\*(\d+)", lambda power: power[1].translate(SUPERSCRIPTS), python(expression))
-    line = re.sub(r"Derivative\((\w+), (\w+)\)", r"∂\1/∂\2", line)
     line = re.sub(r"sqrt\((\d+)\)", r"√\1", line).replace("**", "^").replace("*", " ").replace("-", "−")
     return re.sub(r"[A-Za-z]\w*", lambda name: _spelled(name[0]), line, flags=re.ASCII)
 
@@ -45,7 +44,7 @@ def text(expression: Expr) -> str:
 def _spelled(name: str) -> str:
     if name in NOTATION:
         return NOTATION[name].text
-    name = "_".join(WORDS.get(word, word) for word in name.split("_"))
+    name = "_".join(WORDS.get(word, word) for word in name.split("_")).replace("prime", "′")
     return re.sub(r"_(\d+)$", lambda index: index[1].translate(SUBSCRIPTS), name)
 
 
@@ -60,7 +59,7 @@ def _arranged(expression: Expr, whole: bool = False) -> Expr:
         content, numerator = expression.primitive()
         if content.q > 1 and (whole or any(map(is_root, numerator.args))):
             return Mul(content, _arranged(numerator), evaluate=False)
-        terms = sorted(_ascending(expression), key=lambda term: is_root(term.as_coeff_Mul()[1]))
+        terms = sorted(ascending(expression), key=lambda term: is_root(term.as_coeff_Mul()[1]))
         if terms[0].could_extract_minus_sign():
             terms.sort(key=lambda term: term.could_extract_minus_sign())
         return Add(*map(_arranged, terms), evaluate=False)
@@ -79,7 +78,7 @@ def is_root(expression: Expr) -> bool:
     return expression.is_Pow and abs(expression.exp) == S.Half
 
 
-def _ascending(total: Add) -> list[Expr]:
+def ascending(total: Add) -> list[Expr]:
     """The terms by rising powers of the outermost symbol, then of the next. Inside a bracket counts as half a power."""
     symbols = sorted(total.free_symbols, key=rank, reverse=True)
     return sorted(total.args, key=lambda term: [term.as_powers_dict()[s] or term.has(s) / 2 for s in symbols])

@@ -53,7 +53,7 @@ mean_norm = _letter("mean_norm", "‖μ‖", r"\lVert\mu\rVert", "The length of 
 PARAMETERS = tuple(NOTATION)
 
 delta = _letter("delta", "δ", r"\delta", "The step of the prox, tr[CR]/n", "nonnegative")
-omega = _letter("omega", "ω", r"\omega", "1 + λ/τ, which is all that isotropic results need of λ and κ")
+omega = _letter("omega", "ω", r"\omega", "1 + λ/τ, which replaces τ in the isotropic results")
 gamma = _letter("gamma", "γ", r"\gamma", "The mean square of the loss's slope")
 eta1 = _letter("eta1", "η₁", r"\eta_{1}", "The weight of the clean samples in the mean of θ", "real")
 eta2 = _letter("eta2", "η₂", r"\eta_{2}", "The weight of the poisoned samples in the mean of θ", "real")

@@ -11,9 +11,23 @@ from backdoor_theory import cli, symbolic
 from backdoor_theory.symbolic import catalogue, printing, symbols
 from backdoor_theory.symbolic.constraints import CONSTRAINTS
 
+LONGEST_ROW = 78  # characters of plain text
+
 
 def table(headings, rows):
     return "\n".join("| " + " | ".join(cells) + " |" for cells in [headings, ["---"] * len(headings), *rows])
+
+
+def equation(left, right):
+    """LaTeX for an equation. A sum that is too long for the page gets a row for each term."""
+    if not right.is_Add or len(printing.text(left) + printing.text(right)) < LONGEST_ROW:
+        return f"{printing.latex(left)} = {printing.latex(right)}"
+    first, *rest = map(printing.latex, printing.ascending(right))
+    rows = [
+        f"{printing.latex(left)} &= {first}",
+        *(rf"&\quad{{}}{'' if term[0] == '-' else '+'}{term}" for term in rest),
+    ]
+    return r"\begin{aligned}" + r" \\ ".join(rows) + r"\end{aligned}"
 
 
 def numbered(latex, label):
@@ -49,7 +63,7 @@ class Derivation(Generated):
         for step in symbolic.derivation(name).steps:
             yield step.why
             for number, (left, right) in enumerate(step.equations.items(), 1):
-                yield numbered(f"{printing.latex(left)} = {printing.latex(right)}", f"{name}-{step.key}-{number}")
+                yield numbered(equation(left, right), f"{name}-{step.key}-{number}")
             yield from map(claim, claims.pop(step.key, "").split())
         if claims:
             raise self.error(f"no such step: {', '.join(claims)}")

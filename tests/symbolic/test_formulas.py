@@ -138,8 +138,6 @@ def test_printed_python_computes_the_formula(reference, name, case):
 def test_reordering_for_print_changes_no_step(name):
     for step in bt.symbolic.derivation(name):
         for right in step.equations.values():
-            if right.has(sympy.Derivative):
-                continue
             letters = {symbol.name: symbol for symbol in right.free_symbols} | {"Phi": bt.symbolic.Phi}
             point = {symbol: Rational(1, 3 + k) for k, symbol in enumerate(sorted(right.free_symbols, key=str))}
             printed = sympy.parse_expr(printing.python(right), letters)

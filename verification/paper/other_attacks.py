@@ -7,6 +7,7 @@ from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.derivations.general import BETAS, GRAM
 from backdoor_theory.symbolic.derivations.other_attacks import alpha_1, beta, ell_1, h_best
 from backdoor_theory.symbolic.derivations.scores import score_slope
+from backdoor_theory.symbolic.shape import surd
 from backdoor_theory.symbolic.symbols import alpha, alpha_test, g_mumu, g_vv, lean, phi, rho, tau
 from verification.cases import NEAR_THE_MEAN
 from verification.catalogue import Steps, claim
@@ -35,6 +36,24 @@ def any_mean() -> Steps:
         signal = (s.b_mu * benign**2 / g_mumu + s.b_v * trigger**2 / g_vv) / tau
         misfit = (1 - phi) * (1 - benign) ** 2 + phi * (1 - value * benign - alpha * trigger) ** 2
         yield holds(f"σ² of {attack}, for an orthogonal trigger", variance, "==", signal + rho * (misfit + variance))
+
+
+@claim("any-peak", "The peak for any mean", Verdict.PROVED_GIVEN)
+def any_peak() -> Steps:
+    """For any trigger and β ≤ 1, this α* maximises h_v over α ≥ 0."""
+    yield any_mean
+    d, at_most_one = derivation("any-mean"), (beta, "<=", 1)
+    centre, _, radicand = surd(next(root for root in d["alpha_star"].args if root != 0))
+    weight = d["A_epsilon"] * d["C_epsilon"]
+    slope = weight * (radicand - (alpha - centre) ** 2) / d["D_proj"] ** 2
+    yield holds(
+        "With α* = max(0, α₀ + √r), the slope is a multiple of r − (α − α₀)²", d[s.h_v].diff(alpha), "==", slope
+    )
+    yield holds("The multiple is positive", weight, ">", 0, at_most_one)
+    yield holds("So is r, and h_v rises just between α₀ − √r and α₀ + √r", radicand, ">", 0, at_most_one)
+    text = "h_v has the sign of α − α₀. So if it falls before it rises, it starts below zero and peaks above"
+    yield holds(text, d[s.h_v], "==", d["A_epsilon"] * (alpha - centre) / d["D_proj"])
+    yield holds("That factor is positive", d["A_epsilon"] / d["D_proj"], ">", 0, at_most_one)
 
 
 @claim("clean-label-peak", "A clean-label trigger backfires", Verdict.PROVED_GIVEN)

@@ -15,7 +15,7 @@ from backdoor_theory.symbolic.steps import Derivation
 from backdoor_theory.symbolic.symbols import alpha, b_mu, b_v, g_mumu, g_vv, h_mu, h_v, phi, rho, sigma2, tau
 
 psi, Q, V = sympy.symbols("psi Q V", positive=True)
-N, W_0, P, gain = sympy.symbols("N W_0 P gain", real=True)
+N, N_prime, V_prime, W_0, P, gain = sympy.symbols("N Nprime Vprime W_0 P gain", real=True)
 PSI = tau * phi * g_vv * alpha**2
 
 
@@ -80,12 +80,12 @@ def _accuracy_along_alpha(d: Derivation) -> None:
     names = d.recall(N, Q)
     top, terms = d.results[N], [written_out(term, names) for term in d.results[V].args]
     parts = [tidy(score_slope(top, term, psi), psi, names=d.recall(Q)) for term in terms]
-    numerator = 2 * V * Derivative(N, psi) - N * Derivative(V, psi)
+    numerator = 2 * V * N_prime - N * V_prime
     d.step(
         "quotient-rule",
-        r"""Accuracy rises where $N^2/V$ does, so differentiate that in $\psi$. The bracket is linear in $V$, and we
-        take the three terms of $V$ in turn. The mean's term is a multiple of $N^2$, so it contributes nothing. In the
-        noise's term the squares of $\psi$ cancel.""",
+        r"""Accuracy rises where $N^2/V$ does, so differentiate that. A prime marks a derivative in $\psi$, and $N' = 1
+        - \phi$. The bracket is linear in $V$, and we take the three terms of $V$ in turn. The mean's term is a multiple
+        of $N^2$, so it contributes nothing. In the noise's term the squares of $\psi$ cancel.""",
         {Derivative(N**2 / V, psi): N * numerator / V**2, numerator: sympy.Add(*parts)},
     )
     rise = written_out(sympy.Add(*parts), names)
@@ -124,6 +124,7 @@ def attack(beta: Expr) -> Derivation:
     if beta != PAPER:
         return d
     margin, square = score * sympy.sqrt(V) / sympy.sqrt(1 - rho), written_out(V, d.recall(N, V))
+    level = _in_psi(d, square - psi * square.diff(psi))
     d.step(
         "chain-rule",
         r"""Differentiate the two terms of the score in $\alpha$. The first is a multiple of $\alpha/\sqrt V$, in whose
@@ -131,19 +132,23 @@ def attack(beta: Expr) -> Derivation:
         $\psi$ we have just found.""",
         {
             Derivative(psi, alpha): _in_psi(d, PSI.diff(alpha)),
-            Derivative(alpha / sympy.sqrt(V), alpha): (V - psi * Derivative(V, psi)) / V ** sympy.Rational(3, 2),
-            V - psi * Derivative(V, psi): tidy(square - psi * square.diff(psi), psi, b_mu, rho, names=d.recall(Q)),
+            Derivative(alpha / sympy.sqrt(V), alpha): (V - psi * V_prime) / sympy.sqrt(V) ** 3,
+            V - psi * V_prime: level,
         },
     )
     factor = PSI / alpha**2 * Q
-    parts = [_in_psi(d, score_slope(d[term], d[V], alpha) / (2 * factor), Q, W_0) for term in margin.args]
+    quartic = sum(_in_psi(d, score_slope(d[term], d[V], alpha) / (2 * factor), Q, W_0) for term in margin.args)
     d.step(
         "peak",
         r"""Add the two slopes. Since $\psi$ is a multiple of $\alpha^2$, $P$ is a quartic in $\alpha$ with no square
         term. Its constant term is positive and its two highest terms are negative, so the coefficients change sign once
         whatever the sign of $W_0$. By Descartes' rule it has one positive root, where attack success peaks.""",
-        {Derivative(margin / sympy.sqrt(V), alpha): factor * P / V ** sympy.Rational(3, 2), P: sympy.Add(*parts)},
+        {
+            Derivative(margin / sympy.sqrt(V), alpha): factor * P / sympy.sqrt(V) ** 3,
+            P: quartic.xreplace({level: V - psi * V_prime}),
+        },
     )
+    d.results[P] = quartic  # a formula needs it without the prime
     least = root(sympy.discriminant(d[margin], alpha).expand(), s.alpha_test**2)
     d.step(
         "reach",
