@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -56,17 +57,21 @@ class Loss:
         raise InputError(f"loss must be one of {', '.join(BUILT_IN)}, or come from Loss.from_expression; got {loss!r}")
 
     @staticmethod
-    def from_expression(expression: "sympy.Expr") -> "Loss":
+    def from_expression(expression: "sympy.Expr", *, assume_convex: bool = False) -> "Loss":
         """The loss given by a sympy expression in one symbol, the margin.
 
         Raises `InputError` if it is not convex, with a point that shows it, or if its Gaussian expectations diverge.
+
+        :param assume_convex: accept a loss that can be neither proved convex nor shown not to be.
         """
         from backdoor_theory.losses.expression import derive
 
-        return Loss(str(expression), *derive(expression), _expression=expression)
+        return Loss(str(expression), *derive(expression, assume_convex), _expression=expression)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (Loss.of, (self.name,)) if self._expression is None else (Loss.from_expression, (self._expression,))
+        if self._expression is None:
+            return Loss.of, (self.name,)
+        return partial(Loss.from_expression, assume_convex=True), (self._expression,)
 
 
 # Each function below gives L′ and L″ on arrays, on single numbers and compiled. None has a branch, so that the compiler

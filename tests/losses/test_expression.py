@@ -7,6 +7,7 @@ from functools import cache
 
 import gmpy2
 import mpmath
+import numba
 import numpy as np
 import pytest
 import sympy
@@ -16,6 +17,7 @@ from sympy.codegen.numpy_nodes import logaddexp
 
 import backdoor_theory as bt
 from backdoor_theory.arithmetic import precise, precision, to_mpmath
+from backdoor_theory.solver.compilation import compiled_loss
 
 t = sympy.Symbol("t", real=True)
 derive = cache(bt.Loss.from_expression)
@@ -62,10 +64,17 @@ OTHERS = [
     sympy.expand((1 - t) ** 4),
     t * atan(t) - log(1 + t**2) / 2 - pi * t / 2 + 1000,
     t**2 + sin(t) + 1,
+    t / (exp(t) - 1),
+    log(sympy.sinh(t) / t),
     Piecewise((1 - t, t < HALF), (1 / (4 * t), True)),
     Piecewise((-t - log(1 - t), t < 0), (t ** Rational(3, 2), True)),
 ]
-GAUSSIAN = [PROBIT, -log(erfc(1 - t) / 2), (1 - t) * erfc(t - 1) + exp(-((1 - t) ** 2)) / sqrt(pi)]
+GAUSSIAN = [
+    PROBIT,
+    -log(bt.symbolic.Phi(t)),
+    -log(erfc(1 - t) / 2),
+    (1 - t) * erfc(t - 1) + exp(-((1 - t) ** 2)) / sqrt(pi),
+]
 
 
 def margins(reach):
@@ -104,6 +113,8 @@ def test_accurate_in_every_precision(expression):
     assert (singles.dtype, doubles.dtype) == (np.float32, np.float64)
     assert_close(singles, exact)
     assert_close(doubles, exact)
+    with np.errstate(all="ignore"):
+        assert_close(np.array([loss.kernel(a) for a in x.astype(float)]).T, exact[1:])
     for digits in 25, 120:
         with precision(digits):
             found = to_mpmath(evaluate(loss, precise(x)))
@@ -117,6 +128,41 @@ def test_equals_the_built_in(name, expression):
     assert (loss.kinks, loss.lines, loss.decreasing) == (built_in.kinks, built_in.lines, built_in.decreasing)
     x = np.r_[margins(800), margins(1e20), margins(1e100)]
     assert_close(evaluate(loss, x), evaluate(built_in, x))
+
+
+@pytest.mark.parametrize(
+    "loss", [*bt.Loss.names, PROBIT, t / (exp(t) - 1), Max(0, 1 - t) ** 1.5, sympy.sinh(t) / t], ids=str
+)
+def test_compiled_kernel_and_single_precise_numbers_agree_with_arrays(loss):
+    loss, x = bt.Loss.of(loss) if isinstance(loss, str) else derive(loss), np.r_[margins(700), margins(1e100), 0]
+    expected, compiled = np.array(loss.derivatives(x)), compiled_loss(loss)
+    assert_close(np.array([*map(numba.njit(lambda a: compiled(a)), x)]).T, expected)
+    with precision(30):
+        assert_close(np.array([loss.derivatives(gmpy2.mpfr(a)) for a in x], float).T, expected)
+
+
+@pytest.mark.parametrize(
+    ("expression", "at", "series"),
+    [
+        (Piecewise((t / (exp(t) - 1), sympy.Ne(t, 0)), (1, True)), 0, (1, -1 / 2, 1 / 6)),
+        (Piecewise((1, sympy.Eq(t, 1)), ((t - 1) / (exp(t - 1) - 1), True)), 1, (1, -1 / 2, 1 / 6)),
+        ((1 - t) / (1 - exp((t - 1) / 0.1)), 1, (1 / 10, -1 / 2, 10 / 6)),
+        ((t - log(2)) / (exp(t) - 2), np.log(2), (1 / 2, -1 / 4, 1 / 12)),
+    ],
+    ids=str,
+)
+def test_zero_over_zero_is_filled_in(expression, at, series):
+    loss = derive(expression)
+    assert loss.smooth
+    np.testing.assert_allclose(evaluate(loss, at + np.array([0, 1e-300, -2e-16])).T, [series] * 3, rtol=1e-14)
+    with precision(30):
+        np.testing.assert_allclose(evaluate(loss, precise(at)).astype(float), series, rtol=1e-14)
+
+
+def test_only_the_pieces_that_remain_count():
+    fan = Max(*[(1 - t) * Rational(k, 23) for k in range(24)], evaluate=False)
+    parallel = Max(0, *[1 - t - Rational(k, 10) for k in range(23)], evaluate=False)
+    assert derive(fan).kinks == derive(parallel).kinks == ((1, -1, 0),)
 
 
 def test_logistic_tails():

@@ -26,6 +26,12 @@ DENTED = [
     log(1 + exp(-t)) + exp(-((1000 * t - 17300) ** 2)) / 10**12,
     log(1 + exp(-t)) - t**2 / 10**40,
     log(1 + exp(-t)) - log(1 + exp(-2 * t - 2000)) / 2,
+    log(1 + exp(-t)) + Max(0, 1 - (exp(t) - 10) ** 2 / 2),
+    log(1 + exp(-t)) + Max(0, 1 - 10**40 * (exp(t) - 10) ** 2),
+    log(1 + exp(-t)) - log(1 + exp(t - 10**13)) / 10,
+    t**2 / 2 + Rational(1000001, 10**6) * sin(t),
+    t**2 / 2 + (1 + Rational(1, 10**30)) * sin(t),
+    t**4 - t**2 / 10**400,
     Piecewise((-t, t < 0), (-t - t**2, t < Rational(1, 10**9)), (t - Rational(2, 10**9) - Rational(1, 10**18), True)),
 ]
 
@@ -35,7 +41,7 @@ def test_a_dent_is_shown_by_a_point(expression):
     with pytest.raises(InputError, match="not convex") as refusal:
         bt.Loss.from_expression(expression)
     point, curvature = re.search(r"L″\((.+)\) = (.+)", str(refusal.value)).groups()
-    exact = expression.diff(t, 2).subs(t, Rational(point)).evalf(20, maxn=3000)
+    exact = expression.rewrite(Piecewise).diff(t, 2).subs(t, Rational(point)).evalf(20, maxn=3000)
     assert exact < 0
     assert abs(sympy.Float(curvature) / exact - 1) < 0.01
 
@@ -46,6 +52,17 @@ def test_a_dent_is_shown_by_a_point(expression):
         (-Abs(t), "slope falls from 1 to -1 at t = 0"),
         (Min(1, Max(0, 1 - t)), "slope falls from 0 to -1 at t = 0"),
         (t**2 - Abs(t - 3) / 10**20, "slope falls .* at t = 3"),
+        (t**2 - Abs(t - 3) / 10**60, "slope falls .* at t = 3"),
+        (Min(log(1 + exp(-t)), 1e6), "slope falls from 0 to -1 at t = -1000000"),
+        (Min(Max(0, 1 - t), 1e15), "slope falls from 0 to -1 at t = -999999999999999"),
+        (Min(Max(0, 1 - t), 2**0.5 * 1e15), "slope falls from 0 to -1"),
+        (t**2 / 2 + 1.000001 * sin(t), "not convex"),
+        (t**2 + Heaviside(t - 1e9) / 1e9, "jumps .* at t = 1000000000"),
+        (exp(-t) + Piecewise((1, (exp(t) - 10) ** 2 < 1e-30), (0, True)), "jumps from 0.1 to 1.1"),
+        (Piecewise((2, sympy.Eq(t, 0)), (t / (exp(t) - 1), True)), "it is 2 at t = 0, but 1 on both sides"),
+        (Piecewise((t**2, cosh(t) > 1), (1, True)), "it is 1 at t = 0, but 0 on both sides"),
+        (t**2 + 1e-30 / (cosh(t - 0.25) - 1), "real and finite .* t = 0.25$"),
+        (log(1 + exp(t - 1e13)), "floats of a loss must lie within"),
         (Heaviside(-t), "jumps from 1 to 0 at t = 0"),
         (Piecewise((1 - t, t < 1), (1e-9, True)), "jumps from 0 to 1e-09 at t = 1"),
         (t**2 - sqrt(Abs(t - 5)), "no finite slope at t = 5"),
@@ -88,6 +105,28 @@ def test_text_is_never_run(capsys):
     assert capsys.readouterr().out == ""
 
 
-@pytest.mark.parametrize("expression", [t**2 + 2 * sin(t), sympy.expand((t - PLACE) ** 6), t**4 + exp(-t)], ids=str)
-def test_curvature_may_touch_zero(expression):
+@pytest.mark.parametrize(
+    "expression",
+    [
+        t**2 + 2 * sin(t),
+        sympy.expand((t - PLACE) ** 6),
+        t**4 + exp(-t),
+        exp(t) - t**3 / 6 - t**2 / 2,
+        Max(exp(-t), 1 - t),
+        sqrt(1 + t**2) - log(1 + sqrt(1 + t**2)),
+        log(1 + exp(-t)) ** Rational(3, 2),
+    ],
+    ids=str,
+)
+def test_curvature_may_touch_zero_or_cancel(expression):
     assert bt.Loss.from_expression(expression).smooth
+
+
+def test_an_undecided_loss_needs_the_users_word(monkeypatch):
+    monkeypatch.setattr("backdoor_theory.losses.expression.signs.MOST_CELLS", 50)
+    waves = t**2 + sin(t) + 1.2 * sympy.cos(t)  # convex, but only since the two waves never peak together
+    with pytest.raises(InputError, match=r"could not prove .* assume_convex=True"):
+        bt.Loss.from_expression(waves)
+    assert bt.Loss.from_expression(waves, assume_convex=True).derivatives(0.0) == pytest.approx((1, 0.8))
+    with pytest.raises(InputError, match="not convex"):
+        bt.Loss.from_expression(waves + sin(t), assume_convex=True)

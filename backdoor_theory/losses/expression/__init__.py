@@ -1,46 +1,58 @@
-"""Derives a `Loss` from a sympy expression.
+"""Derives all that a `Loss` holds from a sympy expression.
 
-`reading` checks the expression and `pieces` cuts it at its kinks. For each piece, `forms` writes L, L′ and L″ in
-several equal ways with the help of `tails`, `intervals` bounds them, `checks` looks for poles and dents, and `stages`
-picks the accurate formula for each range of margins. `tape` runs a formula in any arithmetic.
+1. `reading` checks the expression, and `pieces` cuts it at its kinks.
+2. `forms` writes L, L′ and L″ on each piece in several equal ways, with the help of `tails`.
+3. `checks` proves that the loss is convex. `signs` does the proving, with `intervals` and `series`.
+4. `survey` measures where each formula is accurate, and `stages` picks one for each range of margins.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import sympy
 
 from backdoor_theory.losses.expression import checks
-from backdoor_theory.losses.expression.forms import forms
+from backdoor_theory.losses.expression.forms import derivative_forms
 from backdoor_theory.losses.expression.functions import t
-from backdoor_theory.losses.expression.intervals import Enclosure
-from backdoor_theory.losses.expression.pieces import Piece, cut
-from backdoor_theory.losses.expression.probes import probes
-from backdoor_theory.losses.expression.reading import read
-from backdoor_theory.losses.expression.stages import Evaluator, Survey
-from backdoor_theory.losses.kinks import Line
+from backdoor_theory.losses.expression.pieces import cut
+from backdoor_theory.losses.expression.reading import is_rounded, read
+from backdoor_theory.losses.expression.stages import Evaluator
+from backdoor_theory.losses.expression.survey import Survey
+from backdoor_theory.losses.kinks import Kink, Line
 
 
-def derive(expression: sympy.Expr) -> tuple:
+class Derived(NamedTuple):
+    """The fields of a `Loss`, apart from its name."""
+
+    value: Evaluator
+    derivatives: Evaluator
+    kernel: Callable[[float], tuple[float, float]]
+    decreasing: bool
+    kinks: tuple[Kink, ...]
+    lines: tuple[Line | None, ...]
+
+
+def derive(given: sympy.Expr, assume_convex: bool) -> Derived:
     """See `Loss.from_expression`."""
-    pieces = cut(read(expression))
-    values, slopes, curvatures = zip(*map(_survey, pieces), strict=True)
-    tolerance = 1e-13 if expression.has(sympy.Float) else 1e-45
-    kinks = tuple(checks.kink(left, right, tolerance) for left, right in pairwise(pieces))
-    derivatives = Evaluator(pieces, list(zip(slopes, curvatures, strict=True)))
-    decreasing = not any(slope > 0 for slope in slopes[-1].values)
-    return Evaluator(pieces, list(zip(values))), derivatives, derivatives, decreasing, kinks, tuple(map(_line, slopes))
-
-
-def _survey(piece: Piece) -> list[Survey]:
-    """Check a piece, and survey the formulas for L, L′ and L″ on it."""
-    value, slope, curvature = map(Enclosure, forms(piece.formula))
-    points = probes(piece.formula, piece.low, piece.high)
-    checks.check_finite(value, points)
-    checks.check_convex(curvature, points)
-    for end in piece.low, piece.high:
-        if end.is_infinite:
-            checks.check_growth(piece.formula, int(sympy.sign(end)))
-    return [Survey(piece, bounds) for bounds in (value, slope, curvature)]
+    expression, rounded = read(given), is_rounded(given)
+    pieces = cut(expression)
+    for piece in pieces:
+        checks.check_poles(piece)
+        checks.check_growth(piece)
+    values, derivatives = [], []
+    for piece in pieces:
+        value, slope, curvature = (Survey(piece, *forms) for forms in enumerate(derivative_forms(piece.formula)))
+        checks.check_curvature(piece, curvature, assume_convex)
+        values.append([value])
+        derivatives.append([slope, curvature])
+    kinks = tuple(checks.check_kink(left, right, rounded) for left, right in pairwise(pieces))
+    for piece in pieces:
+        checks.check_cuts(expression, piece, rounded)
+    evaluator = Evaluator(derivatives)
+    decreasing = not any(height > 0 for height in slope.values)
+    lines = tuple(_line(slope) for slope, _ in derivatives)
+    return Derived(Evaluator(values), evaluator, evaluator.kernel(), decreasing, kinks, lines)
 
 
 def _line(slope: Survey) -> Line | None:

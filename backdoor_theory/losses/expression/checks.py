@@ -1,114 +1,118 @@
 """Refuses a loss that the theory does not cover: one that is not finite, not convex, or grows too fast."""
 
-from collections.abc import Callable
 from typing import NoReturn
 
-import numpy as np
+import gmpy2
 import sympy
 from sympy import Expr
 
-from backdoor_theory.arithmetic import Array
 from backdoor_theory.errors import InputError
+from backdoor_theory.losses.expression.forms import equal_forms
 from backdoor_theory.losses.expression.functions import t
-from backdoor_theory.losses.expression.intervals import Enclosure
-from backdoor_theory.losses.expression.pieces import Piece, not_finite
+from backdoor_theory.losses.expression.intervals import Bounds, as_ratio
+from backdoor_theory.losses.expression.pieces import Piece, not_finite, settle, value_at
+from backdoor_theory.losses.expression.signs import Undecided, find_exception, inner_ends
+from backdoor_theory.losses.expression.survey import Survey
 from backdoor_theory.losses.expression.tails import Tail, mp
 from backdoor_theory.losses.kinks import Kink
 
-#: The search covers |t| up to REACH. In each round it cuts the most doubtful CELLS intervals into PARTS each.
-REACH, CELLS, PARTS, ROUNDS = 1e12, 24, 8, 16
+#: How far rounded floats may move a value, relative to the size of its terms.
+ROUNDING = 1e-14
 
 
 def _not_convex(evidence: str) -> NoReturn:
     raise InputError(f"the loss is not convex: {evidence}")
 
 
-def check_growth(formula: Expr, side: int) -> None:
+def check_growth(piece: Piece) -> None:
     """E L(σZ) is finite for every σ only if log L(t) / t² tends to zero."""
-    near, far = (mp.log(1 + abs(tail.size(formula))) / tail.far**2 for tail in [Tail(side, 1e30), Tail(side, 1e60)])
-    if far > 0.99 * near or near > 1:
-        raise InputError(
-            f"the loss grows like exp(t²) or faster as t → {'+' if side > 0 else '−'}∞, "
-            "so its Gaussian expectations diverge"
-        )
+    for side in [side for side, end in ((-1, piece.low), (1, piece.high)) if end.is_infinite]:
+        tails = Tail(side, 1e30), Tail(side, 1e60)
+        near, far = (mp.log(1 + abs(tail.size(piece.formula))) / tail.far**2 for tail in tails)
+        if far > 0.99 * near or near > 1:
+            raise InputError(
+                f"the loss grows like exp(t²) or faster as t → {'+' if side > 0 else '−'}∞, "
+                "so its Gaussian expectations diverge"
+            )
 
 
-@np.errstate(invalid="ignore")
-def _search(bounds: Enclosure, points: Array, doubt: Callable[[Array], Array], test: Callable[[Array], None]) -> Array:
-    """Subdivide the intervals between `points` whose lower bound leaves `doubt`, and `test` their midpoints.
-
-    Returns a point of each interval that is still in doubt when it has become as narrow as doubles allow.
-    """
-    points = points[abs(points) <= REACH]
-    low, high, origins = points[:-1], points[1:], np.arange(len(points) - 1)
-    for _ in range(ROUNDS):
-        doubts = doubt(bounds.over(low, high)[0].astype(float))
-        # The first intervals take turns, so that one which cannot be cleared does not starve the others.
-        order = np.lexsort((abs(low), -doubts, origins))
-        turns = np.arange(len(order)) - np.searchsorted(origins[order], origins[order])
-        order = order[np.lexsort((abs(low[order]), -doubts[order], turns))]
-        worst = order[doubts[order] > 0][:CELLS]
-        middles = (low[worst] + high[worst]) / 2
-        if not len(worst):
-            break
-        test(middles)
-        edges = np.linspace(low[worst], high[worst], PARTS + 1)
-        low, high, origins = edges[:-1].ravel(), edges[1:].ravel(), np.tile(origins[worst], PARTS)
-    return middles
-
-
-def check_finite(value: Enclosure, points: Array) -> None:
-    """L is defined at the probes and between them."""
-
-    def test(points: Array) -> None:
-        if len(undefined := points[np.isnan(value.over(points, points, 256)[0].astype(float))]):
-            not_finite(_plainest(undefined))
-
-    test(points[abs(points) < 1e3])
-    if len(poles := _search(value, points, lambda low: 1.0 * np.isnan(low), test)):
-        not_finite(round(_plainest(poles), 12))
+def check_curvature(piece: Piece, curvature: Survey, assume_convex: bool) -> None:
+    """Prove that L″ ≥ 0 throughout a piece."""
+    probes = [probe for probe, value in zip(curvature.probes, curvature.values, strict=True) if value < 0]
+    dent = gmpy2.mpq(min(probes, key=lambda probe: abs(abs(probe) - 1))) if probes else None
+    try:
+        if dent is None:
+            bounds = Bounds([*curvature.bounds.formulas, *equal_forms(curvature.bounds.formulas[0])])
+            found = find_exception(bounds, curvature.series, 1, [piece.low, *piece.seams, piece.high])
+            dent = None if found is None else as_ratio(found)
+    except Undecided as stop:
+        if not assume_convex:
+            raise InputError(
+                f"could not prove that the loss is convex near t = {stop.args[0]:.6g}, nor that it is not; "
+                "if you know that it is, pass assume_convex=True"
+            ) from None
+    if dent is not None:
+        low, high = inner_ends(piece.low, piece.high)
+        for digits in range(1, 1000):  # the shortest decimal that shows the dent
+            text = f"{gmpy2.mpfr(dent, 4000):.{digits}g}"
+            if low <= gmpy2.mpq(text) <= high and (value := curvature.bounds.resolve(gmpy2.mpq(text), 24)) < 0:
+                break
+        _not_convex(f"L″({text}) = {value:.3g}")
 
 
-@np.errstate(invalid="ignore")
-def check_convex(curvature: Enclosure, points: Array) -> None:
-    """L″ is not negative at the probes, nor wherever the search between them leads."""
-
-    def test(points: Array) -> None:
-        if len(dents := points[curvature.over(points, points)[1] < 0]):
-            at = _plainest(dents)
-            short = np.array([float(f"{at:.{digits}g}") for digits in range(1, 18)])
-            short = short[(short > low) & (short < high)]
-            values = curvature.resolve(short, 24)
-            first = np.argmax(values < 0)
-            _not_convex(f"L″({short[first].item()!r}) = {values[first]:.3g}")
-
-    low, high = np.nextafter(points[[0, -1]], [-np.inf, np.inf])
-    test(points)
-    _search(curvature, points, lambda low: np.nan_to_num(np.maximum(-low, 1e-300 * np.signbit(low)), nan=np.inf), test)
-
-
-def _plainest(points: Array) -> float:
-    """The point that is nearest to 1 in size."""
-    return points[np.argmin(abs(np.log(abs(points) + 1e-9)))].item()
-
-
-def kink(left: Piece, right: Piece, tolerance: float) -> Kink:
-    """The kink between two pieces. The loss must not jump there, nor its slope fall, by more than `tolerance`."""
-    at = left.high
+def _limits(formula: Expr, at: Expr, side: int) -> list[Expr]:
+    """L and L′ as t tends to `at` from one side."""
     step = sympy.Dummy(positive=True)  # its sign lets sympy differentiate (−t)^(3/2) without dividing by t
-    sides = [(-1, left.formula.subs(t, at - step)), (1, right.formula.subs(t, at + step))]
-    values = [formula.subs(step, 0) for _, formula in sides]
-    slopes = [side * sympy.powsimp(formula.diff(step)).subs(step, 0) for side, formula in sides]
-    a, b, before, after = (number.evalf(60, chop=1e-100) for number in values + slopes)
-    if not (a.is_real and b.is_real):
-        not_finite(at)
-    if not (before.is_real and after.is_real):
+    near = formula.subs(t, at + side * step)
+    limits = []
+    for e in near, side * sympy.powsimp(near.diff(step)):
+        limits.append(sympy.limit(e, step, 0) if e.subs(step, 0) is sympy.nan else e.subs(step, 0))
+    return limits
+
+
+def _size(e: Expr, at: Expr) -> Expr:
+    """The size that a formula would have at a point if none of its terms cancelled."""
+    if e.is_Add or e.is_Mul:
+        return e.func(*(_size(part, at) for part in e.args))
+    return _size(e.base, at) ** e.exp if e.is_Pow and e.exp.is_positive else abs(e.subs(t, at).evalf())
+
+
+def _rise(a: Expr, b: Expr, at: Expr, rounded: list[Expr]) -> Expr:
+    """b − a, or 0 if it is no more than the rounding of the floats in the formulas `rounded`."""
+    rise, allowed = settle(b - a), ROUNDING * sum(_size(formula, at) for formula in rounded)
+    return sympy.S.Zero if sympy.S(allowed).is_real and abs(rise) <= allowed else rise
+
+
+def check_poles(piece: Piece) -> None:
+    """The loss has a finite limit at each end of a piece."""
+    for at, side in (piece.low, 1), (piece.high, -1):
+        if at.is_finite and not settle(_limits(piece.formula, at, side)[0]).is_real:
+            not_finite(at)
+
+
+def check_cuts(expression: Expr, piece: Piece, rounded: bool) -> None:
+    """At the left end of a piece and at its seams, the value of the loss is its limit, or else 0/0."""
+    for at in [at for at in (piece.low, *piece.seams) if at.is_finite]:
+        value = value_at(expression, at)
+        if value.is_infinite:
+            not_finite(at)
+        if not settle(value).is_real:
+            continue
+        limit = _limits(piece.formula, at, 1)[0]
+        if _rise(limit, value, at, [piece.formula] if rounded else []):
+            _not_convex(f"it is {float(settle(value)):.6g} at t = {at}, but {float(settle(limit)):.6g} on both sides")
+
+
+def check_kink(left: Piece, right: Piece, rounded: bool) -> Kink:
+    """The kink between two pieces. The loss must not jump there, nor its slope fall."""
+    at, formulas = left.high, [left.formula, right.formula] if rounded else []
+    (a, before), (b, after) = _limits(left.formula, at, -1), _limits(right.formula, at, 1)
+    if not (settle(before).is_real and settle(after).is_real):
         _not_convex(f"it has no finite slope at t = {at}")
-    scale = max(abs(a), abs(before), abs(after), abs(at * before), 1e-30)
-    if abs(a - b) > tolerance * max(scale, 1):
-        _not_convex(f"it jumps from {float(a):.6g} to {float(b):.6g} at t = {at}")
-    if abs(after - before) <= tolerance * scale:
-        return Kink(at, *[min(slopes, key=sympy.count_ops)] * 2)
-    if after < before:
+    if _rise(a, b, at, formulas):
+        _not_convex(f"it jumps from {float(settle(a)):.6g} to {float(settle(b)):.6g} at t = {at}")
+    before, after = (slope if settle(slope) else sympy.S.Zero for slope in (before, after))
+    rise = _rise(before, after, at, [formula.diff(t) for formula in formulas])
+    if rise < 0:
         _not_convex(f"its slope falls from {float(before):.6g} to {float(after):.6g} at t = {at}")
-    return Kink(at, *slopes)
+    return Kink(at, before, after) if rise else Kink(at, *[min(before, after, key=sympy.count_ops)] * 2)

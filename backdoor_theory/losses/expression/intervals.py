@@ -1,140 +1,152 @@
-"""Bounds on formulas, by interval arithmetic on MPFR's directed rounding.
+"""Bounds on formulas, by interval arithmetic with MPFR's directed rounding.
 
-An interval is a pair of object arrays, the lower and the upper ends. Both are NaN where a formula may be undefined.
+Flint's balls are not used here, as they lose the sign of a wide interval such as [1, 10³⁰⁰].
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import lru_cache, partial, reduce
+from numbers import Real
 
 import gmpy2
-import numpy as np
 import sympy
+from gmpy2 import mpfr
 
-from backdoor_theory.arithmetic import Array, precise
+from backdoor_theory.arithmetic import precise
 from backdoor_theory.errors import ConvergenceError
-from backdoor_theory.losses.expression.functions import PRECISE
+from backdoor_theory.losses.expression.functions import ON_PRECISE
 from backdoor_theory.losses.expression.tape import Tape
 
-Interval = tuple[Array, Array]
+#: The lower and the upper end. Both are NaN where a formula may be undefined.
+Interval = tuple[mpfr, mpfr]
 
 NAN, INF, ZERO = gmpy2.nan(), gmpy2.inf(), gmpy2.zero()
-#: Near the ends of MPFR's exponent range. Beyond these, a result counts as zero or infinite.
+#: Near the ends of MPFR's range of exponents. Beyond these, a result counts as zero or infinite.
 TINY, HUGE = gmpy2.exp2(-(2**29)), gmpy2.exp2(2**29)
-#: The most bits that `resolve` adds to those asked for.
-SPARE_BITS = 4096
-
-lesser, greater = np.frompyfunc(gmpy2.minnum, 2, 1), np.frompyfunc(gmpy2.maxnum, 2, 1)  # these pass over NaN
+#: The extra bits with which `Bounds.resolve` tries, in turn.
+SPARE_BITS = (64, 256, 1024, 4096)
 
 
-def _outward(low: Callable[[], Array], high: Callable[[], Array]) -> Interval:
-    with gmpy2.context(gmpy2.get_context(), round=gmpy2.RoundDown):
-        lower = low()
-    with gmpy2.context(gmpy2.get_context(), round=gmpy2.RoundUp):
-        return lower, high()
+class Intervals:
+    """The operations of a `Tape` on intervals, at one precision."""
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        self.down = down = gmpy2.context(precision=bits, round=gmpy2.RoundDown)
+        self.up = up = gmpy2.context(precision=bits, round=gmpy2.RoundUp)
+        self.operations: dict[str, Callable[..., Interval]] = {
+            **{name: partial(self._rising, name) for name in ON_PRECISE},
+            **{name: partial(self._even, name) for name in ("square", "cosh")},
+            **{name: partial(self._wave, name) for name in ("sin", "cos")},
+            **{name: partial(self._falling, name) for name in ("erfc", "Acot")},
+            "+": lambda x, y: (down.add(x[0], y[0]), up.add(x[1], y[1])),
+            "-": lambda x, y: (down.sub(x[0], y[1]), up.sub(x[1], y[0])),
+            "*": lambda x, y: _corners(down.mul, up.mul, x, y),
+            "/": lambda x, y: _corners(down.div, up.div, x, y) if y[0] > 0 or y[1] < 0 else (NAN, NAN),
+            "**": lambda x, p: _corners(down.pow, up.pow, x, p) if x[0] >= 0 else (NAN, NAN),
+            "sqrt": lambda x: self._rising("sqrt", x) if x[0] >= 0 else (NAN, NAN),
+            "log": lambda x: self._rising("log", x) if x[0] > 0 else (NAN, NAN),
+            "Log1p": lambda x: self._rising("Log1p", x) if x[0] > -1 else (NAN, NAN),
+            "Share": lambda x: (min(x[0], ZERO), max(x[1], ZERO)) if x[0] > -1 else (NAN, NAN),
+            "Excess": lambda x: self._widened(self._falling("Excess", x)),
+        }
+
+    def between(self, low: Real, high: Real) -> Interval:
+        return mpfr(low, 0, self.down), mpfr(high, 0, self.up)
+
+    def constant(self, value: sympy.Expr) -> Interval:
+        if value.is_Rational:
+            return self.between(*[as_ratio(value)] * 2)
+        number = as_precise(value, self.bits + 32)
+        return self._widened(self.between(min(number, HUGE), max(number, -HUGE)))
+
+    def _rising(self, name: str, x: Interval) -> Interval:
+        with gmpy2.context(self.down):
+            low = ON_PRECISE[name](x[0])
+        with gmpy2.context(self.up):
+            return low, ON_PRECISE[name](x[1])
+
+    def _falling(self, name: str, x: Interval) -> Interval:
+        return self._rising(name, (x[1], x[0]))
+
+    def _even(self, name: str, x: Interval) -> Interval:
+        if x[0] < 0 < x[1]:
+            return self._rising(name, (ZERO, max(self.up.minus(x[0]), x[1])))
+        return self._falling(name, x) if x[0] < 0 else self._rising(name, x)
+
+    def _wave(self, name: str, x: Interval) -> Interval:
+        """The value at one end, and a slope of at most 1."""
+        (low, high), width = self._rising(name, (x[0], x[0])), self.up.sub(x[1], x[0])
+        if gmpy2.is_nan(width):
+            return NAN, NAN
+        return self.down.maxnum(self.down.sub(low, width), -1), self.up.minnum(self.up.add(high, width), 1)
+
+    def _widened(self, x: Interval) -> Interval:
+        """For bounds that were rounded from a few more bits, and so may be wrong by one unit in the last place."""
+        return self.down.sub(x[0], TINY), self.up.add(x[1], TINY)
 
 
-def _where(defined: Array, x: Interval) -> Interval:
-    return np.where(defined, x[0], NAN), np.where(defined, x[1], NAN)
+def _corners(down: Callable, up: Callable, x: Interval, y: Interval) -> Interval:
+    """A corner such as 0·∞ is NaN, and the other corners then span the result."""
+    lows = [value for a in x for b in y if (value := down(a, b)) == value]
+    highs = [value for a in x for b in y if (value := up(a, b)) == value]
+    return min(lows, default=NAN), max(highs, default=NAN)
 
 
-def _corners(operation: Callable[[Array, Array], Array], x: Interval, y: Interval) -> Interval:
-    return _outward(
-        lambda: reduce(lesser, [operation(a, b) for a in x for b in y]),
-        lambda: reduce(greater, [operation(a, b) for a in x for b in y]),
-    )
+def as_precise(number: sympy.Expr, bits: int) -> mpfr:
+    with gmpy2.context(precision=bits):
+        return precise(number if number.is_Rational else number.evalf(bits // 3 + 2, maxn=2 * bits))[()]
 
 
-def _rising(function: Callable[[Array], Array], x: Interval) -> Interval:
-    return _outward(lambda: function(x[0]), lambda: function(x[1]))
+def as_ratio(number: sympy.Expr) -> gmpy2.mpq:
+    """A sympy number as a ratio: exactly if it is rational, and otherwise to 1024 bits."""
+    return gmpy2.mpq(int(number.p), int(number.q)) if number.is_Rational else gmpy2.mpq(as_precise(number, 1024))
 
 
-def _even(function: Callable[[Array], Array], x: Interval) -> Interval:
-    return _rising(function, (np.where(x[0] < 0, greater(-x[1], ZERO), x[0]), greater(-x[0], x[1])))
+def as_rational(number: Real) -> sympy.Rational:
+    return sympy.Rational(*map(int, number.as_integer_ratio()))
 
 
-def _wave(function: Callable[[Array], Array], x: Interval) -> Interval:
-    low, high = _outward(lambda: function(x[0]) + (x[0] - x[1]), lambda: function(x[0]) + (x[1] - x[0]))
-    return _where(x[0] <= x[1], (greater(low, -1), lesser(high, 1)))
+def tightest(bounds: Sequence[Interval]) -> Interval:
+    """What several bounds on one value have in common. This also checks the rewriting that they came from."""
+    defined = [(low, high) for low, high in bounds if low <= high] or [(NAN, NAN)]
+    low, high = reduce(lambda x, y: (max(x[0], y[0]), min(x[1], y[1])), defined)
+    if low > high:
+        raise ConvergenceError("two formulas for this loss disagree, which is a fault in backdoor-theory")
+    return low, high
 
 
-def _widened(x: Interval) -> Interval:
-    """For bounds that were rounded from a few more bits, and so are not certain."""
-    return _outward(lambda: x[0] - TINY, lambda: x[1] + TINY)
+def _flush(x: mpfr) -> mpfr:
+    return ZERO if -TINY < x < TINY else INF if x > HUGE else -INF if x < -HUGE else x
 
 
-def _unary(name: str) -> Callable[[Interval], Interval]:
-    rule = {"square": _even, "cosh": _even, "sin": _wave, "cos": _wave}.get(name, _rising)
-    order = -1 if name in ("negative", "erfc", "Acot") else 1
-    return lambda x: rule(PRECISE[name], x[::order])
-
-
-INTERVALS: dict[str, Callable[..., Interval]] = {name: _unary(name) for name in PRECISE} | {
-    "add": lambda x, y: _outward(lambda: x[0] + y[0], lambda: x[1] + y[1]),
-    "subtract": lambda x, y: _outward(lambda: x[0] - y[1], lambda: x[1] - y[0]),
-    "multiply": lambda x, y: _corners(np.multiply, x, y),
-    "divide": lambda x, y: _corners(np.divide, x, _where((y[0] > 0) | (y[1] < 0), y)),
-    "power": lambda x, p: _corners(np.power, _where(x[0] >= 0, x), p),
-    "sqrt": lambda x: _rising(PRECISE["sqrt"], _where(x[0] >= 0, x)),
-    "log": lambda x: _rising(PRECISE["log"], _where(x[0] > 0, x)),
-    "Log1p": lambda x: _rising(PRECISE["Log1p"], _where(x[0] > -1, x)),
-    "Excess": lambda x: _widened(_rising(PRECISE["Excess"], x[::-1])),
-    "fill": lambda x, c: (np.full(len(x[0]), c[0]), np.full(len(x[0]), c[1])),
-}
-
-
-def _constant(value: sympy.Expr) -> Interval:
-    bounds = _outward(lambda: precise(value), lambda: precise(value))
-    return bounds if value.is_Rational else _widened(bounds)
-
-
-def _flush(x: Array) -> Array:
-    size = abs(x)
-    x[size < TINY] = ZERO
-    x[size > HUGE] *= INF
-    return x
-
-
-class Enclosure:
+class Bounds:
     """Bounds on one function, from several formulas that equal it wherever they are defined."""
 
     def __init__(self, formulas: Sequence[sympy.Expr]) -> None:
-        self.formulas, self._tape = formulas, Tape(formulas)
+        self.formulas, self.tape = formulas, Tape(formulas)
+        self._bound = lru_cache(16)(self._bind)
 
-    @np.errstate(all="ignore")
-    def each(self, low: Array, high: Array, bits: int) -> list[Interval]:
-        """The bounds that each formula gives for t between `low` and `high`."""
-        with gmpy2.context(precision=bits):
-            bounds = self._tape.bind(INTERVALS, _constant)(_rising(np.frompyfunc(gmpy2.mpfr, 1, 1), (low, high)))
-            return [(_flush(lower), _flush(upper)) for lower, upper in bounds]
+    def _bind(self, bits: int) -> Callable[[Real, Real], list[Interval]]:
+        arithmetic = Intervals(bits)
+        run = self.tape.bind(arithmetic.operations, arithmetic.constant)
+        return lambda low, high: run(arithmetic.between(low, high))
 
-    def over(self, low: Array, high: Array, bits: int = 96) -> Interval:
-        """The tightest of those bounds."""
-        return tightest(self.each(low, high, bits), bits)
+    def each(self, low: Real, high: Real, bits: int) -> list[Interval]:
+        """The bounds that each formula gives for t between `low` and `high`, with `_flush` at the ends of the range."""
+        return [(_flush(lower), _flush(upper)) for lower, upper in self._bound(bits)(low, high)]
 
-    @np.errstate(all="ignore")
-    def resolve(self, points: Array, bits: int, first: Interval | None = None) -> Array:
-        """The values at `points` to `bits` bits, by raising the precision until the bounds meet.
+    def over(self, low: Real, high: Real, bits: int) -> Interval:
+        """The tightest of those bounds, as they were computed."""
+        return tightest(self._bound(bits)(low, high))
 
-        A value that `SPARE_BITS` more bits cannot tell from zero is zero. Any other that they cannot settle is NaN.
-        `first` holds bounds that are already known.
+    def resolve(self, point: Real, bits: int) -> mpfr:
+        """The value at `point` to `bits` bits, by raising the precision until the bounds meet.
+
+        A value that the last of `SPARE_BITS` cannot tell from zero is zero. Any other that it cannot settle is NaN.
         """
-        values, open_, spare = np.full(len(points), NAN), np.arange(len(points)), 64
-        while len(open_) and spare <= SPARE_BITS:
-            low, high = first or self.over(points[open_], points[open_], bits + spare)
-            met = (low == high) | (high - low < abs(low) * gmpy2.exp2(-bits))
-            values[open_[met]] = low[met]
-            if spare == SPARE_BITS:
-                values[open_[~met & (high - low < gmpy2.exp2(-spare // 2))]] = ZERO
-            overflowed = ~(high - low < INF) & (abs(points[open_]) > 1e6)  # more bits would not help
-            open_, spare, first = open_[~met & ~overflowed], spare * 4, None
-        return values
-
-
-@np.errstate(all="ignore")
-def tightest(bounds: Sequence[Interval], bits: int) -> Interval:
-    """What several bounds on the same values have in common. This also checks the rewriting that they came from."""
-    with gmpy2.context(precision=bits):
-        low, high = reduce(greater, [low for low, _ in bounds]), reduce(lesser, [high for _, high in bounds])
-    if np.any(low > high):
-        raise ConvergenceError("two formulas for this loss disagree, which is a fault in backdoor-theory")
-    return low, high
+        with gmpy2.context():
+            for spare in SPARE_BITS:
+                low, high = tightest(self.each(point, point, bits + spare))
+                if low == high or high - low < abs(low) * gmpy2.exp2(-bits):
+                    return low
+            return ZERO if low <= 0 <= high and high - low < gmpy2.exp2(-spare // 2) else NAN

@@ -1,26 +1,39 @@
-"""Cuts an expression at its kinks, into formulas without Abs, Max, Min, sign, Heaviside or Piecewise."""
+"""Cuts an expression into pieces on which it is analytic.
 
-from fractions import Fraction
-from itertools import combinations, pairwise
-from typing import Any, NamedTuple, NoReturn
+A cut is made wherever a switch such as Max changes its branch, and wherever a divisor, or the argument of a root or
+of a logarithm, is zero. Between two cuts it is proved that none of this happens.
+"""
 
-import gmpy2
-import numpy as np
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple, NoReturn
+
 import sympy
 from sympy import Expr, oo
 from sympy.core.relational import Relational
 
-from backdoor_theory.arithmetic import precise
 from backdoor_theory.errors import InputError
 from backdoor_theory.losses.expression.algebra import is_small
 from backdoor_theory.losses.expression.forms import same
-from backdoor_theory.losses.expression.functions import PRECISE, t
-from backdoor_theory.losses.expression.intervals import Enclosure
-from backdoor_theory.losses.expression.probes import probes
-from backdoor_theory.losses.expression.tape import Tape
+from backdoor_theory.losses.expression.functions import t
+from backdoor_theory.losses.expression.intervals import as_rational
+from backdoor_theory.losses.expression.series import Series
+from backdoor_theory.losses.expression.signs import (
+    Crossing,
+    Undecided,
+    bounds_on,
+    find_exception,
+    inner_ends,
+    zero_between,
+)
 
-SWITCHES = (sympy.Abs, sympy.Max, sympy.Min, sympy.sign, sympy.Heaviside, sympy.Piecewise)
+CONTINUOUS = (sympy.Abs, sympy.Max, sympy.Min)
+SWITCHES = (*CONTINUOUS, sympy.sign, sympy.Heaviside, sympy.Piecewise)
 MOST_PIECES = 32
+#: The highest degree of a polynomial whose roots are found exactly.
+DEGREE = 24
+#: Two numbers that agree to this many digits count as equal.
+DIGITS = 270
 
 
 def not_finite(at: float | Expr) -> NoReturn:
@@ -33,118 +46,137 @@ class Piece(NamedTuple):
     low: Expr
     high: Expr
     formula: Expr
+    #: The cuts inside the piece that proved needless. The formula may be 0/0 there.
+    seams: tuple[Expr, ...] = ()
 
     @property
-    def inside(self) -> Expr:
-        """A rational point of the piece, and an unremarkable one."""
-        low = self.low if self.low != -oo else sympy.Min(self.high, 0) - 1
-        high = self.high if self.high != oo else low + 2
-        return sympy.Rational(((4001 * low + 6006 * high) / 10007).evalf(30))
+    def inside(self) -> sympy.Rational:
+        """A rational point of the piece that is unlikely to be special."""
+        low, high = inner_ends(self.low, self.high)
+        low = low if self.low.is_finite else min(high, 0) - 1
+        high = high if self.high.is_finite else max(low, 0) + 2
+        return as_rational((4001 * low + 6006 * high) / 10007)
 
 
-class Crossing(sympy.AtomicExpr):
-    """The exact number at which a formula changes sign between two doubles. It evaluates to any precision."""
-
-    is_number = is_real = is_commutative = True
-    __slots__ = ("formula", "high", "low")
-
-    def __new__(cls, formula: Expr, low: float, high: float) -> "Crossing":
-        self = super().__new__(cls)
-        self.formula, self.low, self.high = formula, low, high
-        return self
-
-    def _hashable_content(self) -> tuple[Any, ...]:
-        return self.formula, self.low, self.high
-
-    __getnewargs__ = _hashable_content
-
-    def _sympystr(self, printer: Any) -> str:
-        return f"{self.evalf(15)}…"
-
-    def _eval_evalf(self, bits: int) -> sympy.Float:
-        return _bisect(self.formula, self.low, self.high, bits)
+def settle(number: Expr) -> Expr:
+    """A number's value; 0 if it shrinks as the precision rises, and NaN if it grows or is undefined."""
+    rough, fine = (
+        number.xreplace({zero: zero.evalf(digits) for zero in number.atoms(Crossing)}).evalf(digits, maxn=digits)
+        for digits in (DIGITS, 2 * DIGITS)
+    )
+    if not (rough.is_finite and fine.is_finite):
+        return sympy.nan
+    if abs(rough - fine) < abs(fine) / 10**10:
+        return sympy.re(fine) if abs(sympy.im(fine)) < abs(fine) / 10**10 else sympy.nan
+    return sympy.S.Zero if rough == 0 or abs(fine) <= abs(rough) else sympy.nan
 
 
-@sympy.cacheit
-@np.errstate(all="ignore")
-def _bisect(formula: Expr, low: Any, high: Any, bits: int) -> sympy.Float:
-    with gmpy2.context(precision=2 * bits + 64):
-        kernel = Tape([formula]).bind(PRECISE, precise)
-        low, high = precise([low]), precise([high])
-        rising = kernel(high)[0] > 0
-        for _ in range(bits + 20):
-            middle = (low + high) / 2
-            low, high = (low, middle) if (kernel(middle)[0] > 0) == rising else (middle, high)
-        return sympy.Float(sympy.Rational(*map(int, high[0].as_integer_ratio())), precision=bits)
-
-
-def _zeros(formula: Expr, low: Expr, high: Expr) -> list[Expr]:
-    """Where a formula may change sign: all the roots of a modest polynomial, or else those that probes bracket."""
-    if formula.is_polynomial(t) and is_small(formula):
-        polynomial = sympy.Poly(formula, t)
-        if polynomial.degree() < 2:
-            return [-polynomial.nth(0) / polynomial.nth(1)] if polynomial.degree() == 1 else []
-        if polynomial.domain in (sympy.ZZ, sympy.QQ) and polynomial.degree() <= 24:
-            return polynomial.real_roots()
-    points = probes(formula, low, high)
-    below, above = Enclosure([formula]).over(points, points)
-    with np.errstate(invalid="ignore"):
-        signs = [(point, a > 0) for point, a, b in zip(points.tolist(), below, above, strict=True) if a > 0 or b < 0]
-    brackets = [(a, b) for (a, before), (b, after) in pairwise(signs) if before != after]
-    zeros = []
-    for a, b in brackets[:MOST_PIECES]:
-        crossing = Crossing(formula, a, b)
-        simple = sympy.Rational(Fraction(float(crossing)).limit_denominator(1000))
-        zeros.append(simple if a < simple < b and formula.subs(t, simple) == 0 else crossing)
-    return zeros
+def _sign(formula: Expr, point: Expr) -> int:
+    value = settle(formula.subs(t, point))
+    if not value.is_real:
+        not_finite(point)
+    return int(sympy.sign(value))
 
 
 def _tests(switch: Expr) -> list[Expr]:
-    """The formulas whose signs decide a switch."""
+    """The arguments of Max or Min. For any other switch, the formulas whose signs decide it."""
     if isinstance(switch, sympy.Piecewise):
         return [r.lhs - r.rhs for _, condition in switch.args for r in sympy.ordered(condition.atoms(Relational))]
-    if isinstance(switch, sympy.Max | sympy.Min):
-        return [a - b for a, b in combinations(switch.args, 2)]
-    return [switch.args[0]]
+    return list(switch.args if isinstance(switch, sympy.Max | sympy.Min) else switch.args[:1])
+
+
+def _next_switch(formula: Expr) -> Expr | None:
+    """The outermost switch that no other switch helps to decide."""
+    switches = (e for e in sympy.preorder_traversal(formula) if isinstance(e, SWITCHES))
+    return next((e for e in switches if not any(test.has(*SWITCHES) for test in _tests(e))), None)
 
 
 def _branch(switch: Expr, point: Expr) -> Expr:
-    def value(e: Expr) -> Expr:
-        number = e.evalf(40, subs={t: point})
-        if not number.is_real:
-            not_finite(point)
-        return number
-
+    """What a switch equals at a point."""
     if isinstance(switch, sympy.Piecewise):
         for formula, condition in switch.args:
-            if condition.xreplace({r: r.func(value(r.lhs - r.rhs), 0) for r in condition.atoms(Relational)}):
+            if condition.xreplace({r: r.func(_sign(r.lhs - r.rhs, point), 0) for r in condition.atoms(Relational)}):
                 return formula
         return sympy.nan
     if isinstance(switch, sympy.Max | sympy.Min):
-        return (max if isinstance(switch, sympy.Max) else min)(switch.args, key=value)
-    x = switch.args[0]
-    return x * sympy.sign(value(x)) if isinstance(switch, sympy.Abs) else switch.func(value(x))
+        better = 1 if isinstance(switch, sympy.Max) else -1
+        return reduce(lambda best, other: other if _sign(other - best, point) == better else best, switch.args)
+    x, *more = switch.args
+    if isinstance(switch, sympy.Abs):
+        return -x if _sign(x, point) < 0 else x
+    return switch.func(_sign(x, point), *more)
+
+
+def value_at(expression: Expr, point: Expr) -> Expr:
+    """The value that an expression has at the very point, whatever its limits there."""
+    while (switch := _next_switch(expression)) is not None:
+        expression = expression.xreplace({switch: _branch(switch, point)})
+    return expression.subs(t, point)
+
+
+def _singular(formula: Expr) -> Iterator[Expr]:
+    """Each divisor, and each argument of a root or of a logarithm, innermost first."""
+    for e in sympy.postorder_traversal(formula):
+        if isinstance(e, sympy.log) or (e.is_Pow and not (e.exp.is_Integer and e.exp > 0)):
+            yield e.args[0]
+
+
+def _first_cut(test: Expr, piece: Piece, strict: bool) -> Expr | None:
+    """A point of the piece at which `test` is zero. None proves that it keeps its sign, and is not zero if `strict`."""
+    if not test.has(t):
+        return None
+    if test.is_polynomial(t) and is_small(test):
+        polynomial = sympy.Poly(test, t)
+        if polynomial.degree() < 2 or (polynomial.domain in (sympy.ZZ, sympy.QQ) and polynomial.degree() <= DEGREE):
+            linear = polynomial.degree() == 1
+            roots = [-polynomial.nth(0) / polynomial.nth(1)] if linear else polynomial.real_roots()
+            return next((root for root in roots if _is_below(piece.low, root) and _is_below(root, piece.high)), None)
+    if not (sign := _sign(test, piece.inside)):
+        return None if same(test, sympy.S.Zero) else piece.inside
+    try:
+        exception = find_exception(bounds_on(test), Series(test), sign, [piece.low, piece.high], strict=strict)
+    except Undecided as stop:
+        raise InputError(
+            f"could not decide the sign of {test} near t = {stop.args[0]:.6g}, on which this loss depends; "
+            "simplify it, or state the pieces with Piecewise and exact ends"
+        ) from None
+    return None if exception is None else zero_between(test, piece.inside, exception)
+
+
+def _is_below(a: Expr, b: Expr) -> bool:
+    return a == -oo or b == oo or bool(settle(b - a) > 0)
+
+
+def _simplify(piece: Piece) -> list[Piece]:
+    """One step of `cut`: the piece in two parts, or with one switch less, or nothing if it is analytic as it stands."""
+    switch = _next_switch(piece.formula)
+    for part in [piece.formula] if switch is None else _tests(switch):
+        for test in _singular(part):
+            if (point := _first_cut(test, piece, strict=True)) is not None:
+                return [piece._replace(high=point), piece._replace(low=point)]
+    if switch is None:
+        return []
+    branch, tests = _branch(switch, piece.inside), _tests(switch)
+    for test in [branch - other for other in tests] if isinstance(switch, sympy.Max | sympy.Min) else tests:
+        if (point := _first_cut(test, piece, strict=not isinstance(switch, CONTINUOUS))) is not None:
+            return [piece._replace(high=point), piece._replace(low=point)]
+    return [piece._replace(formula=piece.formula.xreplace({switch: branch}))]
 
 
 def cut(expression: Expr) -> list[Piece]:
-    """The pieces of an expression, from left to right. Neighbours differ."""
+    """The pieces of an expression, from left to right."""
     done: list[Piece] = []
     waiting = [Piece(-oo, oo, expression)]
     while waiting:
-        low, high, formula = piece = waiting.pop()
-        switches = (e for e in sympy.preorder_traversal(formula) if isinstance(e, SWITCHES))
-        switch = next((e for e in switches if not any(test.has(*SWITCHES) for test in _tests(e))), None)
-        if switch is not None:
-            zeros = {float(zero): zero for test in _tests(switch) for zero in _zeros(test, low, high)}
-            ends = [low, *(zeros[at] for at in sorted(zeros) if float(low) < at < float(high)), high]
-            parts = [Piece(a, b, formula) for a, b in pairwise(ends)]
-            waiting += [p._replace(formula=formula.xreplace({switch: _branch(switch, p.inside)})) for p in parts[::-1]]
-        elif any(part.is_number and not part.is_real for part in sympy.preorder_traversal(formula)):
+        piece = waiting.pop()
+        if parts := _simplify(piece):
+            waiting += reversed(parts)
+        elif not settle(piece.formula.subs(t, piece.inside)).is_real:
             not_finite(piece.inside)
-        elif done and same(done[-1].formula, formula):
-            done[-1] = done[-1]._replace(high=high)
+        elif done and same(done[-1].formula, piece.formula) and Series(done[-1].formula).coefficients(piece.low):
+            done[-1] = done[-1]._replace(high=piece.high, seams=(*done[-1].seams, piece.low))
         else:
             done.append(piece)
-        if len(done) + len(waiting) > MOST_PIECES:
+        if max(len(done), len(waiting)) > MOST_PIECES:
             raise InputError(f"a loss may have at most {MOST_PIECES} pieces")
     return done

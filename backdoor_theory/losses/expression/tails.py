@@ -45,6 +45,12 @@ class Tail:
                 return self.tidy(e)
         return e
 
+    def scaled(self, e: Expr) -> Expr:
+        """A tidy formula with its largest exponential taken out as a factor."""
+        with suppress(TooIntricate):
+            return Mul(*self._scaled(e))
+        return e
+
     def _size(self, e: Expr) -> Any:
         """A rough value of a formula, far out in the tail."""
         if not e.has(t):
@@ -204,7 +210,7 @@ class Tail:
         if not is_small(rational):
             return e
         factored = sympy.factor(rational).xreplace(shown)
-        return product(factored) if count_ops(factored) <= 2 * count_ops(e) else e
+        return product(factored) if count_ops(factored) <= 2 * count_ops(e) and not factored.has(sympy.Abs) else e
 
 
 def _base_and_power(e: Expr) -> tuple[Expr, Expr]:

@@ -1,4 +1,4 @@
-"""Formulas as a list of elementary steps, which any arithmetic can run: floats, precise numbers or intervals."""
+"""Formulas as a list of elementary steps, which can be run in any arithmetic or written as Python source."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -6,117 +6,122 @@ from functools import reduce
 from typing import Any
 
 import sympy
+from sympy import Expr, S
 
-from backdoor_theory.losses.expression.functions import FUNCTIONS, Expm1, t
-
-Kernel = Callable[[Any], list[Any]]
+from backdoor_theory.losses.expression.functions import FUNCTIONS, Expm1, Horner, t
 
 
-def _is_negative(term: sympy.Expr) -> bool:
+def _is_negative(term: Expr) -> bool:
     return term.as_coeff_Mul()[0].is_negative
 
 
 class Tape:
-    """The steps that evaluate several formulas in `t`. What the formulas share is computed once."""
+    """The steps that evaluate several formulas in `t`. What the formulas share is computed once.
 
-    def __init__(self, formulas: Sequence[sympy.Expr]) -> None:
-        self.values: dict[Any, int] = {t: 0}  # t, a constant or a step (name, *operands), and its number
-        self._seen: dict[sympy.Expr, int] = {}
-        self.outputs: list[int] = []
-        for formula in formulas:  # each output is an array of its own
-            value = self._lower(formula) if formula.has(t) else self._number(("fill", 0, self._number(formula)))
-            while value == 0 or value in self.outputs:
-                value = self._number(("copy", value))
-            self.outputs.append(value)
-        self.steps = {number: step for step, number in self.values.items() if isinstance(step, tuple)}
+    Each value has a slot. Slot 0 holds t, and every other holds a constant or the result of a step.
+    """
+
+    def __init__(self, formulas: Sequence[Expr]) -> None:
+        self._slots: dict[Any, int] = {t: 0}
+        self._seen: dict[Expr, int] = {}
+        self.outputs = [self._emit(formula) for formula in formulas]
+        #: For each slot that is computed, the name of an operation and the slots of its operands.
+        self.steps = {slot: step for step, slot in self._slots.items() if isinstance(step, tuple)}
+        self.constants = {slot: value for value, slot in self._slots.items() if slot and slot not in self.steps}
 
     @property
     def cost(self) -> int:
         """Roughly the time of a run, in additions."""
         return sum(60 if name == "Excess" else 5 if name in FUNCTIONS else 1 for name, *_ in self.steps.values())
 
-    def bind(self, arithmetic: Mapping[str, Callable[..., Any]], constant: Callable[[sympy.Expr], Any]) -> Kernel:
-        """The function from t to the formulas' values. It frees each intermediate array after its last use."""
-        start = [None if n == 0 or n in self.steps else constant(value) for value, n in self.values.items()]
-        last_use = {x: n for n, (_, *operands) in self.steps.items() for x in operands if x not in self.outputs}
-        program = [
-            (n, arithmetic[name], a, b[0] if b else None, [x for x in (a, *b) if last_use.get(x) == n])
-            for n, (name, a, *b) in self.steps.items()
-        ]
-        outputs = self.outputs
+    def bind(self, operations: Mapping[str, Callable], constant: Callable[[Expr], Any]) -> Callable[[Any], list]:
+        """The function from t to the formulas' values, in the arithmetic of the given operations and constants."""
+        start = [constant(self.constants[slot]) if slot in self.constants else None for slot in self._slots.values()]
+        program = [(slot, operations[name], a, b[0] if b else None) for slot, (name, a, *b) in self.steps.items()]
 
-        def kernel(margin: Any) -> list[Any]:
-            values = start.copy()
-            values[0] = margin
-            for n, function, a, b, spent in program:
-                values[n] = function(values[a]) if b is None else function(values[a], values[b])
-                for x in spent:
-                    values[x] = None
-            return [values[n] for n in outputs]
+        def run(margin: Any) -> list:
+            values = [margin, *start[1:]]
+            for slot, operation, a, b in program:
+                values[slot] = operation(values[a]) if b is None else operation(values[a], values[b])
+            return [values[slot] for slot in self.outputs]
 
-        return kernel
+        return run
 
-    def _number(self, value: Any) -> int:
-        return self.values.setdefault(value, len(self.values))
+    def source(self) -> list[str]:
+        """Lines of Python that return the formulas' values in doubles."""
+        names = {0: "t"} | {slot: f"({float(value)!r})" for slot, value in self.constants.items()}
+        lines = []
+        for slot, (name, *operands) in self.steps.items():
+            a, b, names[slot] = names[operands[0]], names[operands[-1]], f"x{slot}"
+            value = f"{name}({a})" if name in FUNCTIONS else f"{a} * {a}" if name == "square" else f"{a} {name} {b}"
+            lines.append(f"x{slot} = {value}")
+        return [*lines, "return " + ", ".join(names[slot] for slot in self.outputs)]
+
+    def _slot(self, value: Any) -> int:
+        return self._slots.setdefault(value, len(self._slots))
 
     def _fold(self, name: str, operands: Sequence[int]) -> int:
-        return reduce(lambda a, b: self._number((name, a, b)), operands)
+        return reduce(lambda a, b: self._slot((name, a, b)), operands)
 
-    def _lower(self, e: sympy.Expr) -> int:
+    def _emit(self, e: Expr) -> int:
+        """Add the steps that compute `e`, and return its slot."""
         if e not in self._seen:
             if e == t or not e.has(t):
-                self._seen[e] = self._number(e)
+                self._seen[e] = self._slot(e)
             elif e.is_Add:
                 self._seen[e] = self._sum(e)
             elif e.is_Mul or e.is_Pow:
                 self._seen[e] = self._product(e)
+            elif isinstance(e, Horner):
+                x, *coefficients = map(self._emit, e.args)
+                self._seen[e] = reduce(lambda total, c: self._fold("+", [self._fold("*", [total, x]), c]), coefficients)
             else:
-                self._seen[e] = self._number((type(e).__name__, *map(self._lower, e.args)))
+                self._seen[e] = self._slot((type(e).__name__, self._emit(e.args[0])))
         return self._seen[e]
 
-    def _sum(self, e: sympy.Expr) -> int:
+    def _sum(self, e: Expr) -> int:
         constant, rest = e.as_independent(t, as_Add=True)
-        scales: dict[sympy.Expr, sympy.Expr] = defaultdict(lambda: sympy.S.Zero)
+        scales: dict[Expr, Expr] = defaultdict(lambda: S.Zero)
         for term in sympy.Add.make_args(rest):  # 3·x − √8·x is one term, and cancels nothing
             scale, core = term.as_independent(t, as_Add=False)
             scales[core] += scale
         if len(scales) == 1:
             scale = scales[core]
             if core == t and scale not in (1, -1):  # a·(t − root) keeps its relative accuracy near the root
-                return self._fold("multiply", [self._lower(t + constant / scale), self._number(scale)])
+                return self._fold("*", [self._emit(t + constant / scale), self._slot(scale)])
             if isinstance(core, sympy.exp) and constant == -scale:
-                return self._lower(scale * Expm1(core.args[0]))
+                return self._emit(scale * Expm1(core.args[0]))
+            if isinstance(core, sympy.erf) and constant in (scale, -scale):
+                return self._emit(constant * sympy.erfc(-scale / constant * core.args[0], evaluate=False))
         terms = [scale * core for core, scale in scales.items() if core != t]
         if terms and t in scales:  # t − centre is exact near the centre, so it is formed first
             terms.append(scales[t] * t + constant)
         else:
             terms += [term for term in (scales[t] * t, constant) if term != 0]
         first, *others = sorted(terms, key=lambda term: term.has(t) and _is_negative(term))
-        total = self._lower(first)
+        total = self._emit(first)
         for term in others:
-            name, term = ("subtract", -term) if _is_negative(term) else ("add", term)
-            total = self._number((name, total, self._lower(term)))
+            name, term = ("-", -term) if _is_negative(term) else ("+", term)
+            total = self._slot((name, total, self._emit(term)))
         return total
 
-    def _product(self, e: sympy.Expr) -> int:
+    def _product(self, e: Expr) -> int:
         scale, rest = e.as_independent(t, as_Add=False)
-        powers = [factor.args if factor.is_Pow else (factor, sympy.S.One) for factor in sympy.Mul.make_args(rest)]
+        powers = [factor.args if factor.is_Pow else (factor, S.One) for factor in sympy.Mul.make_args(rest)]
         above = [self._power(base, p) for base, p in powers if not p.is_negative]
         below = [self._power(base, -p) for base, p in powers if p.is_negative]
         if not above:
-            return self._fold("divide", [self._number(scale), *below])
-        product = self._fold("divide", [self._fold("multiply", above), *below])
-        if scale == -1:
-            return self._number(("negative", product))
-        return product if scale == 1 else self._fold("multiply", [product, self._number(scale)])
+            return self._fold("/", [self._slot(scale), *below])
+        product = self._fold("/", [self._fold("*", above), *below])
+        return product if scale == 1 else self._fold("*", [product, self._slot(scale)])
 
-    def _power(self, base: sympy.Expr, p: sympy.Expr) -> int:
+    def _power(self, base: Expr, p: Expr) -> int:
         if p == 1:
-            return self._lower(base)
+            return self._emit(base)
         if not (2 * p).is_Integer:
-            return self._number(("power", self._lower(base), self._number(p)))
-        if p == sympy.S.Half:
-            return self._number(("sqrt", self._lower(base)))
+            return self._slot(("**", self._emit(base), self._slot(p)))
+        if p == S.Half:
+            return self._slot(("sqrt", self._emit(base)))
         if odd := p % 1 or p % 2:
-            return self._fold("multiply", [self._power(base, p - odd), self._power(base, odd)])
-        return self._number(("square", self._power(base, p / 2)))
+            return self._fold("*", [self._power(base, p - odd), self._power(base, odd)])
+        return self._slot(("square", self._power(base, p / 2)))
