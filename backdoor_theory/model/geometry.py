@@ -258,6 +258,14 @@ class Geometry:
         """
         return centring.resolve_intercept(intercept, lambda: bool(self._source and self._source.off_centre))
 
+    @property
+    def given(self) -> "_Given":
+        """The numbers as the caller wrote them, or else the doubles.
+
+        :meta private:
+        """
+        return self._given or _Given(self.eigenvalues, self.mean, self.trigger)
+
     def exact(self, exact: bool) -> tuple[eigen.Precise, eigen.Precise]:
         """`eigenvalues` and `vectors` at the working precision, from the numbers as given if `exact`, else the doubles.
 
@@ -267,7 +275,7 @@ class Geometry:
 
         bits = gmpy2.get_context().precision
         if exact not in self._precise or self._precise[exact][0] < bits:
-            given = self._given if exact and self._given else _Given(self.eigenvalues, self.mean, self.trigger)
+            given = self.given if exact else _Given(self.eigenvalues, self.mean, self.trigger)
             self._precise[exact] = bits, *given.in_eigenbasis()
         return self._precise[exact][1:]
 

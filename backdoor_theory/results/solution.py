@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -298,6 +299,15 @@ class Solution:
             )
         slopes = [self._public(column.reshape(shape)) for column in rows.T]
         return VarianceTerms(*slopes) if of == "sigma2_terms" else slopes[0]
+
+    def enclosure(self) -> dict[str, tuple[Fraction, Fraction]]:
+        """For each scalar of Theorem 1, a lower and an upper bound that are proved to hold it at an exact root.
+
+        It takes one point, and a built-in loss without kinks. It raises `ConvergenceError` if the proof fails.
+        """
+        from backdoor_theory.solver.enclosure import enclose
+
+        return enclose(self._problem, self._parameters, self._roots)
 
     def to_frame(self, alpha_test: Any = None) -> "pandas.DataFrame":
         """One row for each point, with attack success at `alpha_test`."""
