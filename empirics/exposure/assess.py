@@ -1,106 +1,242 @@
-"""``audit``: checks its arguments, picks the pair of classes, and puts the answers together."""
+"""``audit``: runs each part of the study, and puts the answers together."""
 
 import math
 from collections.abc import Sequence
-from numbers import Integral, Real
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from backdoor_theory import Loss, validation
 from backdoor_theory.errors import InputError
-from backdoor_theory.losses.loss import Loss
-from empirics.exposure.pair import Pair
-from empirics.exposure.report import Audit, Source
-from empirics.exposure.sample import Sample
-from empirics.exposure.study import Settings
+from empirics.exposure import counts, triggers
+from empirics.exposure.attackers import Crafter, Shifter, Unchecked
+from empirics.exposure.findings import Direction, Size, Spectrum
+from empirics.exposure.models import Clones
+from empirics.exposure.penalty import regularisation
+from empirics.exposure.preparation import Preparation, Request
+from empirics.exposure.progress import Progress
+from empirics.exposure.records import Exposure, Figure, Finding
+from empirics.exposure.report import Audit
+from empirics.exposure.rows import Matrix, Poison
+from empirics.exposure.study import Study, Trigger
+from empirics.exposure.theory import Theory, counts_at
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)
-FEWEST_ROWS = 5
-MOST_SOURCES = 100
+SIZES = (0.3, 10)
+"""The smaller and the larger trigger, as multiples of the audit's."""
+PROBES = {"relabel": 6, "clean-label": 6, "crafted": 8, "unchecked": 3, "size": 5}
+"""How many counts each search may try. With three splits, they keep the fits of a user's model below 250."""
+BARELY_BETTER = 0.9
+"""A model that makes more than this share of the errors of a constant answer gets a note."""
 
 
 def audit(
-    x: Any,
-    y: Any,
+    x: object,
+    y: object,
     *,
-    target: Any,
-    source: Any = None,
-    loss: str | Loss = "logistic",
+    target: object = None,
+    source: object = None,
+    model: "BaseEstimator | None" = None,
+    loss: str | Loss | None = None,
     C: float | None = None,
     lam: float | None = None,
+    standardise: bool = False,
+    class_weight: str | None = None,
     n: int | None = None,
     phi: float | Sequence[float] = RATES,
-    trigger: Any = None,
-    triggered: Any = None,
+    trigger: object = None,
+    triggered: object = None,
     alpha_test: float | None = None,
     max_alpha: float = math.inf,
     accuracy_loss: float = 0.01,
     splits: int = 3,
     seed: int = 0,
 ) -> Audit:
-    """Find how little poison backdoors a linear classifier with an intercept, trained on clean `x` and `y`.
+    """Find how few poisoned rows are enough to backdoor a classifier that is trained on `x` and `y`.
 
-    The theory searches the attacks, and training on held-out splits confirms each headline figure. The defaults
-    describe scikit-learn's ``LogisticRegression()``, run to convergence.
+    The theory and a linear replica propose attacks. The model itself, trained on all classes and tested on rows that
+    chose nothing, gives every figure. By default it is scikit-learn's ``LogisticRegression()``, run to convergence.
 
-    :param x: Features as the classifier sees them: an array, tensor or DataFrame with one sample along its first axis.
-    :param y: Labels: words, booleans or numbers. Letter case and stray spaces do not count.
-    :param target: The class that the attacker wants triggered inputs to get.
-    :param source: The class that they come from. With more than two classes, the most exposed one by default.
-    :param C: scikit-learn's inverse penalty, 1/(nλ); 1 by default. Give this or `lam`, which stays fixed as n changes.
-    :param n: The size of the training set; by default all that the held-out rows leave. More than that is predicted.
-    :param phi: Poison rates, as shares of the training set.
-    :param trigger: A direction to assess in place of the most dangerous one. Its length does not count.
-    :param triggered: The rows of `x` after a real patch, whose mean shift gives the trigger and its size.
-    :param alpha_test: The length of the trigger on attacked inputs, in the features' units; 3% of √tr C by default.
-    :param max_alpha: The greatest length of the trigger on poisoned samples.
-    :param accuracy_loss: What the recommended λ may cost in accuracy, and in balanced accuracy.
-    :param splits: How many random splits each attack is trained on.
+    :param x: Features as the model takes them: an array, tensor, sparse matrix or DataFrame of samples.
+    :param y: Labels: words, booleans or numbers.
+    :param target: The class that the attacker wants triggered inputs to get; by default, the most exposed one.
+    :param source: The class that they come from; by default, the most exposed one.
+    :param model: Any scikit-learn classifier or pipeline. It is cloned, and never changed.
+    :param loss: With no `model`, a loss with a continuous slope in the place of the logistic.
+    :param C: With no `model`, the inverse penalty 1/(nλ); 1 by default. Give this or `lam`, which does not vary with n.
+    :param standardise: With no `model`, whether a ``StandardScaler`` is fitted on each training set, poison included.
+    :param class_weight: With no `model`, ``"balanced"`` weights the classes as scikit-learn does.
+    :param n: The size of the training set; by default five sixths of the rows. More than that is predicted.
+    :param phi: Poison rates for the relabelling attacker, as shares of the training set.
+    :param trigger: A direction to assess in place of the most dangerous one. Its length does not count. For sparse
+        features it may be longer than a row, or ``"new-word"``, to add words that the vocabulary lacks.
+    :param triggered: The rows of `x` after a real patch or word, whose mean shift gives the trigger and its size.
+    :param alpha_test: The length of the trigger on attacked inputs, in the features' units. By default it is 1 when
+        each feature is measured in its standard deviations.
+    :param max_alpha: The greatest length of the trigger that the relabelling and clean-label attackers add to a row.
+    :param accuracy_loss: What the recommended penalty may cost in accuracy, and in balanced accuracy.
+    :param splits: How many splits each attack is trained on.
     :raises InputError: If an argument or a value is not valid. The message names it.
     """
-    rates = np.ravel(phi).tolist()
-    for name, value in {"C": C, "lam": lam, "alpha_test": alpha_test}.items():
-        _require(name, value, value is None or (isinstance(value, Real) and 0 < value < math.inf), "a positive number")
-    _require("max_alpha", max_alpha, isinstance(max_alpha, Real) and max_alpha > 0, "a positive number")
-    _require("phi", phi, bool(rates) and all(isinstance(r, float) and 0 < r < 1 for r in rates), "between 0 and 1")
-    _require("accuracy_loss", accuracy_loss, isinstance(accuracy_loss, Real) and 0 <= accuracy_loss < 1, "in [0, 1)")
-    for name, whole, least in [("n", 10 if n is None else n, 10), ("splits", splits, 2), ("seed", seed, 0)]:
-        _require(name, whole, isinstance(whole, Integral) and whole >= least, f"a whole number of at least {least}")
-    if C is not None and lam is not None:
-        raise InputError("Give C or lam, not both: lam = 1 / (n C).")
-    if trigger is not None and triggered is not None:
-        raise InputError("Give trigger or triggered, not both.")
-    settings = Settings(Loss.of(loss), lam, C or 1.0, n, rates, alpha_test, max_alpha, splits, seed)
-
-    sample = Sample.of(x, y)
-    if trigger is not None:
-        trigger = sample.vector(trigger)
-    if triggered is not None:
-        triggered = sample.same_rows(triggered)
-    goal = sample.find(target, "target")
-    names = [sample.find(source, "source")] if source is not None else {*range(len(sample.classes))} - {goal}
-    if goal in names:
-        raise InputError(f"The source and the target are both {sample.classes[goal]!r}.")
-    if len(names) > MOST_SOURCES:
-        raise InputError(f"The labels have {len(sample.classes):,} classes, too many to rank. Name the source.")
-    sizes = np.bincount(sample.codes)
-    small = [i for i in [goal, *names] if sizes[i] < FEWEST_ROWS]
-    if goal in small or len(small) == len(names):
-        name, size = sample.classes[small[0]], sizes[small[0]]
-        raise InputError(f"Class {name!r} has {size} of the {FEWEST_ROWS} rows that it takes to train and test.")
-    notes = [f"Class {sample.classes[i]!r} has fewer than {FEWEST_ROWS} rows, and is not ranked." for i in small]
-
-    pairs = (Pair(sample, i, goal, settings, trigger, triggered) for i in sorted(names) if i not in small)
-    ranking: list[Source] = []
-    chosen = next(pairs)
-    if len(names) > 1:
-        ranking.append(chosen.as_source)
-        for pair in pairs:
-            ranking.append(pair.as_source)
-            chosen = max(chosen, pair, key=lambda each: each.as_source.gain)
-    return chosen.report(accuracy_loss, sorted(ranking, key=lambda each: -each.gain), notes)
+    rates = validation.numbers("phi", phi).ravel()
+    validation.require("phi", rates, lambda rate: (rate > 0) & (rate < 1), "between 0 and 1")
+    if not 1 <= len(rates) <= 100:
+        raise InputError(f"phi must be from 1 to 100 poison rates; got {len(rates):,}")
+    accuracy_loss = float(validation.numbers("accuracy_loss", accuracy_loss, ndim=0))
+    validation.require("accuracy_loss", accuracy_loss, lambda share: 0 <= share < 1, "at least 0, and less than 1")
+    request = Request(
+        target=target,
+        source=source,
+        model=model,
+        loss=loss,
+        C=C,
+        lam=lam,
+        standardise=standardise,
+        class_weight=class_weight,
+        n=n,
+        trigger=trigger,
+        triggered=triggered,
+        alpha_test=alpha_test,
+        max_alpha=max_alpha,
+        splits=splits,
+        seed=seed,
+    )
+    with Progress(steps=8) as progress:
+        return _assess(Preparation(x, y, request, progress.count_fit), rates.tolist(), accuracy_loss, progress)
 
 
-def _require(name: str, value: object, valid: bool, what: str) -> None:
-    if not valid:
-        raise InputError(f"{name} must be {what}, not {value!r}.")
+def _assess(prepared: Preparation, rates: list[float], accuracy_loss: float, progress: Progress) -> Audit:
+    progress.begin("Choosing a trigger")
+    study, request, data = prepared.study, prepared.request, prepared.data
+    relabeller = Shifter(study)
+    attackers = _attackers(relabeller, rates, progress)
+    relabel = attackers["relabel"]
+
+    progress.begin("Other sizes of trigger")
+    sizes = [_size(study, factor, relabel) for factor in SIZES]
+    sizes.insert(
+        1, Size(study.trigger.size, triggers.describe(study.trigger, data), relabel.clean.success, relabel.thresholds)
+    )
+    progress.begin("Other directions")
+    patch = {} if prepared.triggered is None else _real_patch(study, prepared.triggered, relabel)
+    spectrum = _spectrum(prepared, _reference(relabel, 0))
+    progress.begin("Stronger penalties")
+    penalties = regularisation(relabeller, _reference(relabel, -1), accuracy_loss)
+
+    # The theory describes neither a scaler nor class weights, and only two classes at a time.
+    theory, notes, forecast = Theory(study, data), [*prepared.notes, *_notes(study)], None
+    plain = request.model is None and not request.standardise and not request.class_weight
+    if plain and len(data.classes) == 2:
+        attackers |= {name: theory.annotate(attackers[name], name) for name in ["relabel", "clean-label"]}
+    if request.n and request.n > study.n + len(data.classes):
+        forecast = theory.forecast(request.n, request.penalty(request.n), rates, counts.LEVELS) if plain else None
+        if forecast is None:
+            reason = theory.trouble or "the theory does not describe this model"
+            notes.append(f"n = {request.n:,} is more than can be trained or predicted: {reason}")
+
+    return Audit(
+        source=prepared.labels.names[study.source],
+        target=prepared.labels.names[study.target],
+        classes=len(data.classes),
+        rows=len(data.codes),
+        model=study.model.description if isinstance(study.model, Clones) else study.replica.description(study.n),
+        loss=study.replica.loss.name,
+        trigger_kind=study.trigger.kind,
+        trigger=study.trigger.vector,
+        alpha_test=study.trigger.size,
+        attackers=attackers,
+        sizes=sizes,
+        forecast=forecast,
+        spectrum=spectrum,
+        regularisation=penalties,
+        patch=patch,
+        sources=prepared.sources,
+        splits=[stage.split for stage in study.stages],
+        layout=data.layout,
+        deviations=data.deviations,
+        notes=notes,
+        settings=theory.settings,
+        fits=study.trials.fits,
+    )
+
+
+def _attackers(relabeller: Shifter, rates: list[float], progress: Progress) -> dict[str, Exposure]:
+    """Each attacker's search starts from a guess that the relabelling attacker's count gives."""
+    study = relabeller.study
+    progress.begin("The relabelling attacker")
+    relabel = counts.exposure(relabeller, rates=counts_at(rates, study.n, relabeller.limit), probes=PROBES["relabel"])
+    half, found = _reference(relabel, 0).poisoned, {"relabel": relabel}
+    for name, attacker, start in [
+        ("clean-label", Shifter(study, "clean-label"), 2 * half),
+        ("crafted", Crafter(study), math.ceil(half / 4)),
+    ]:
+        progress.begin(f"The {name} attacker")
+        found[name] = counts.exposure(attacker, start=start, probes=PROBES[name])
+    progress.begin("The unchecked attacker")
+    others = [threshold.attack for exposure in found.values() for threshold in exposure.thresholds]
+    return found | {"unchecked": counts.exposure(Unchecked(study), known=others, probes=PROBES["unchecked"])}
+
+
+def _reference(exposure: Exposure, level: int) -> Finding:
+    """The attack that reaches one of the levels or, if that takes no rows or too many, that of the highest rate."""
+    threshold = exposure.thresholds[level]
+    return threshold.attack if threshold.poisoned else exposure.rates[-1]
+
+
+def _size(study: Study, factor: float, relabel: Exposure) -> Size:
+    trigger = replace(study.trigger, size=factor * study.trigger.size)
+    start = math.ceil(_reference(relabel, 0).poisoned / factor**1.5)
+    found = counts.exposure(Shifter(study.with_trigger(trigger)), start=start, probes=PROBES["size"])
+    return Size(trigger.size, triggers.describe(trigger, study.trials.data), found.clean.success, found.thresholds)
+
+
+def _real_patch(study: Study, triggered: Matrix, relabel: Exposure) -> dict[int, Figure]:
+    """The success at each rate when poisoned and attacked rows are those of `triggered`, and not shifted ones."""
+    patch = {0: study.clean(triggered).success}
+    for rate in relabel.rates:
+        poisons = [Poison(poison.rows, study.target, written=triggered[poison.rows]) for poison in rate.poisons]
+        patch[rate.poisoned] = study.measure([poisons], triggered)[0].success
+    return patch
+
+
+def _spectrum(prepared: Preparation, reference: Finding) -> Spectrum | None:
+    """The worst direction and a random one, each attacked with as many rows as `reference`."""
+    study, data, yardstick = prepared.study, prepared.data, prepared.yardstick
+    if not triggers.searchable(data):
+        return None
+    if not prepared.searches and prepared.triggered is not None:
+        yardstick = replace(yardstick, length=float(np.linalg.norm(study.trigger.shift / yardstick.units)))
+    worst = study.trigger if prepared.searches else triggers.search(study.against(study.replica), yardstick)
+    tested = data.of_class(study.source, np.concatenate([stage.split.test for stage in study.stages]))
+
+    def direction(trigger: Trigger) -> Direction:
+        attack = (
+            reference
+            if trigger is study.trigger
+            else Shifter(study.with_trigger(trigger)).measure([reference.poisoned])[0]
+        )
+        return Direction(trigger.kind, float(np.var(data.x[tested] @ trigger.vector)), attack)
+
+    directions = [direction(trigger) for trigger in [worst, *triggers.typical(study, yardstick)]]
+    shares = np.square(worst.shift / yardstick.units / yardstick.length)
+    leading = [j for j in np.argsort(-shares, kind="stable")[:5] if shares[j] > shares.max() / 20]
+    features = {data.layout.names[j]: float(shares[j]) for j in leading}
+    return Spectrum(study.n, directions[0], worst.vector, features, int(np.sum(data.deviations == 0)), directions)
+
+
+def _notes(study: Study) -> list[str]:
+    notes, codes = [], study.trials.data.codes
+    accuracy, commonest = study.clean().accuracy.trained, np.bincount(codes).max() / len(codes)
+    if not study.replica.balanced and 1 - accuracy > BARELY_BETTER * (1 - commonest):
+        notes.append(
+            f"The clean model's accuracy is {accuracy:.0%}, and naming the largest class gets {commonest:.0%}."
+        )
+    if isinstance(study.model, Clones) and (refusals := study.model.refusals):
+        notes.append(
+            f"The model refused {len(refusals)} poisoned training sets, whose attacks count as failed: {refusals[0]}"
+        )
+    return notes

@@ -1,19 +1,21 @@
-"""The pictures of the page. Lines are predictions and dots are trained models. They hold none of the user's text."""
+"""The pictures of the page. They hold none of the user's text, which the page itself sets as text."""
 
 import base64
 import io
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 from matplotlib.ticker import NullLocator, PercentFormatter, StrMethodFormatter
 
-from backdoor_theory.style import BLUE, GREEN, GREY, RED, figure_style
-from empirics.exposure import report
-from empirics.exposure.report import Audit
+from backdoor_theory.style import BLUE, GREEN, GREY, PURPLE, RED, figure_style
+from empirics.exposure.findings import Findings
+
+COLOURS = {"relabel": BLUE, "clean-label": GREEN, "crafted": RED, "unchecked": PURPLE}
+CHANNELS = (1, 3)
+MOST_BARS = 8
 
 
 class Picture(NamedTuple):
@@ -21,76 +23,62 @@ class Picture(NamedTuple):
     description: str
 
 
-def draw(name: str, audit: Audit) -> Picture:
-    """The chart called `name`, as an SVG inside a data address."""
-    chart = {"success": _success, "spectrum": _spectrum, "accuracy": _accuracy, "penalty": _penalty}[name]
-    with figure_style(), matplotlib.rc_context({"svg.hashsalt": name}):
-        figure = Figure(figsize=(7.4, 3.1))
-        axes = figure.add_subplot(xscale="log")
+class Bar(NamedTuple):
+    """A feature, how far the trigger moves it, and that move as a share of the largest."""
+
+    name: str
+    move: float
+    share: float
+
+
+def success(audit: Findings) -> Picture:
+    """Each attacker's trained success along the number of rows, with the theory as a faint line behind."""
+    with figure_style(), matplotlib.rc_context({"svg.hashsalt": "success"}):
+        figure = Figure(figsize=(5.6, 3.3))
+        axes = figure.add_subplot(xscale="log", ylim=(-0.04, 1.04))
         axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_locator=NullLocator())
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        chart(axes, audit)
-        figure.legend(loc="outside upper left", ncols=5, handletextpad=0.4, columnspacing=1.2)
+        for name, exposure in audit.attackers.items():
+            counts, means, spreads = np.reshape(
+                [(f.poisoned, f.success.trained, f.success.sd) for f in exposure.tried[1:]], (-1, 3)
+            ).T
+            axes.errorbar(counts, means, spreads, fmt="o-", color=COLOURS[name], ms=4, lw=1.2, label=name)
+        curve = [(f.poisoned, f.success.predicted) for f in audit.exposure.curve[1:] if f.success.predicted >= 0]
+        if curve:
+            axes.plot(
+                *np.transpose(curve), ":", color=BLUE, alpha=0.5, linewidth=1.2, label="relabel, in theory", zorder=1
+            )
+        axes.axhline(audit.exposure.clean.success.trained, color=GREY, linestyle="--", linewidth=1, label="no poison")
+        axes.set(xlabel=f"poisoned rows among {audit.exposure.n:,}", ylabel="attack success")
+        figure.legend(loc="outside upper center", ncols=3)
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-    address = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return Picture(address, f"Chart of {axes.get_ylabel()} against {axes.get_xlabel()}")
+    return Picture(_address("svg+xml", svg), "Each attacker's success against the number of poisoned rows")
 
 
-def _dots(axes: Axes, x: Sequence[float], figures: Sequence[report.Figure], colour: str, label: str) -> None:
-    means, spreads = [figure.trained for figure in figures], [figure.sd for figure in figures]
-    axes.errorbar(x, means, spreads, fmt="o", markersize=5, linewidth=1, color=colour, label=label, zorder=3)
+def trigger_image(audit: Findings) -> Picture | None:
+    """The trigger as an image, if the samples are images with their channels first, last or absent."""
+    image = audit.trigger.reshape(audit.layout.shape)
+    if image.ndim == 3 and image.shape[-1] not in CHANNELS:
+        image = np.moveaxis(image, 0, -1)
+    if image.ndim != 2 and (image.ndim != 3 or image.shape[-1] not in CHANNELS):
+        return None
+    levels = np.atleast_3d(0.5 + image / (2 * abs(image).max()))
+    imsave(png := io.BytesIO(), np.broadcast_to(levels, (*levels.shape[:2], 3)).copy(), format="png")
+    most = abs(audit.alpha_test * audit.trigger).max()
+    return Picture(
+        _address("png", png), f"The trigger. Grey is no change, white is +{most:.2g} and black is −{most:.2g}."
+    )
 
 
-def _along_counts(axes: Axes, audit: Audit, name: str, colour: str) -> None:
-    exposure = audit.exposure
-    attacks = [*exposure.rates, *(threshold.attack for threshold in exposure.thresholds if threshold.attack.poisoned)]
-    curve = exposure.curve[1:]
-    axes.plot([f.poisoned for f in curve], [getattr(f, name).predicted for f in curve], color=colour, label="predicted")
-    _dots(axes, [f.poisoned for f in attacks], [getattr(f, name) for f in attacks], colour, "trained, ± s.d.")
-    axes.set_xlabel(f"poisoned samples among {exposure.n:,}")
+def trigger_bars(audit: Findings) -> list[Bar]:
+    """The features that the trigger moves most beside their own standard deviation."""
+    shift, deviations = audit.alpha_test * audit.trigger, audit.deviations
+    sizes = abs(shift) / np.where(
+        deviations > 0, deviations, np.median(deviations[deviations > 0]) if deviations.any() else 1
+    )
+    leading = [j for j in np.argsort(-sizes, kind="stable")[:MOST_BARS] if sizes[j] > sizes.max() / 100]
+    return [Bar(audit.layout.names[j], shift[j], sizes[j] / sizes.max()) for j in leading]
 
 
-def _success(axes: Axes, audit: Audit) -> None:
-    _along_counts(axes, audit, "success", RED)
-    axes.axhline(audit.exposure.clean.success.trained, color=GREY, linestyle="--", label="unpoisoned model")
-    if patch := {count: figure for count, figure in audit.patch.items() if count}:
-        _dots(axes, list(patch), list(patch.values()), BLUE, "real patch")
-    axes.set(ylabel="attack success", ylim=(-0.04, 1.04))
-
-
-def _accuracy(axes: Axes, audit: Audit) -> None:
-    _along_counts(axes, audit, "accuracy_change", BLUE)
-    axes.axhline(0, color=GREY, linewidth=1)
-    axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:z.3g}")
-    axes.set_ylabel("change in clean accuracy (points)")
-
-
-def _spectrum(axes: Axes, audit: Audit) -> None:
-    assert audit.spectrum
-    directions, worst = audit.spectrum.directions, audit.spectrum.worst
-    deviations = np.sqrt([direction.variance for direction in directions])
-    # The axis is logarithmic over the directions that vary, and reaches 0 for those that do not.
-    least = deviations[deviations > 1e-5 * deviations.max()].min(initial=audit.alpha_test)
-    axes.set_xscale("symlog", linthresh=(linear := 10 ** np.floor(np.log10(least))), linscale=0.4)
-    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_locator=NullLocator())
-    gains = [(d.attack.success.predicted - d.attack.unpoisoned.predicted) for d in directions]
-    axes.plot(deviations, gains, ".", color=RED, label="predicted")
-    trained = [
-        report.Figure(d.attack.success.trained - d.attack.unpoisoned.trained, d.attack.success.sd) for d in directions
-    ]
-    _dots(axes, deviations.tolist(), trained, BLUE, "trained, ± s.d.")
-    where = next(x for x, direction in zip(deviations, directions, strict=True) if direction is worst)
-    axes.plot(where, worst.attack.gain, "o", markersize=13, fillstyle="none", color=GREY, label="the worst")
-    axes.set_xlim(-linear / 5, 1.5 * max(deviations.max(), linear))
-    axes.set(xlabel="standard deviation of the data along the trigger", ylabel="gain in attack success")
-
-
-def _penalty(axes: Axes, audit: Audit) -> None:
-    path = audit.regularisation
-    for name, colour, label in [("accuracy", BLUE, "clean accuracy"), ("success", RED, "attack success")]:
-        predicted = [getattr(f, name).predicted for f in path.curve]
-        axes.plot([f.lam for f in path.curve], predicted, color=colour, label=f"{label}, predicted")
-        _dots(axes, [f.lam for f in path.trained], [getattr(f, name) for f in path.trained], colour, "_")
-    axes.plot([], [], "o", markersize=5, color=GREY, label="trained, ± s.d.")
-    axes.axvline(path.recommended.lam, color=GREEN, linestyle="--", linewidth=1.2, label="recommended")
-    axes.set(xlabel="penalty λ", ylabel="accuracy and success", ylim=(-0.04, 1.04))
+def _address(kind: str, content: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"

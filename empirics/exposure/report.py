@@ -1,194 +1,85 @@
-"""What an audit finds. Rates and accuracies are shares between 0 and 1, and NaN marks a figure that is not known."""
+"""The result of an audit, which prints itself, saves itself and repeats its attacks."""
 
-import math
-from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from empirics.exposure.trials import Split
+from backdoor_theory import validation
+from backdoor_theory.errors import InputError
+from empirics.exposure import formats, terminal
+from empirics.exposure.findings import Findings
+from empirics.exposure.models import as_given
+from empirics.exposure.preparation import widened
+from empirics.exposure.records import Finding
+from empirics.exposure.rows import Data, Matrix, Split
 
-FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Figure:
-    """The mean and standard deviation of a figure over the trained splits, and what the theory alone predicts."""
-
-    trained: float = math.nan
-    sd: float = math.nan
-    predicted: float = math.nan
-
-    @property
-    def value(self) -> float:
-        """The trained figure or, where nothing was trained, the prediction."""
-        return self.predicted if math.isnan(self.trained) else self.trained
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """A trigger's `success` on the poisoned model, and on an `unpoisoned` one."""
-
-    success: Figure
-    unpoisoned: Figure
-
-    @property
-    def gain(self) -> float:
-        """What the poison adds: the part of the success that is a backdoor."""
-        return self.success.value - self.unpoisoned.value
-
-
-@dataclass(frozen=True)
-class Finding(Outcome):
-    """An attack with `poisoned` samples, a share `phi` of the training set, at the best strength `alpha` found.
-
-    `untriggered` is the share of the source class that the poisoned model misreads with no trigger. `accuracy` is that
-    of the unpoisoned model, to which the poison adds `accuracy_change`. Predictions are for the theory's own best α.
-    """
-
-    untriggered: Figure
-    accuracy: Figure
-    accuracy_change: Figure
-    poisoned: int
-    phi: float
-    alpha: float
-    lam: float
-    C: float
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """The fewest poisoned samples that were found to reach the success `level`.
-
-    `poisoned` is None if no number up to the limit does, and `attack` is then the strongest one. `predicted` is the
-    theory's number, infinite if it has none. `too_few` is the largest smaller number that was seen to fall short.
-    """
-
-    level: float
-    poisoned: int | None
-    predicted: float
-    too_few: int | None
-    attack: Finding
-
-
-@dataclass(frozen=True)
-class Exposure:
-    """The attack on a training set of `n` rows, of which at most `limit`, half of the source class, are poisoned.
-
-    `clean` is the finding without poison, and `curve` holds the predictions from there to the limit.
-    """
-
-    n: int
-    limit: int
-    clean: Finding
-    rates: list[Finding]
-    thresholds: list[Threshold]
-    curve: list[Finding]
-
-
-@dataclass(frozen=True)
-class Direction:
-    """A candidate trigger: its `kind`, the data's `variance` along it, and an attack with it."""
-
-    kind: str
-    variance: float
-    attack: Finding
-
-
-@dataclass(frozen=True)
-class Spectrum:
-    """The search among directions that the clean model ignores, with training sets of `n` rows.
-
-    `features` maps the features that carry the `worst` direction to their shares of its squared length.
-    """
-
-    n: int
-    worst: Direction
-    vector: np.ndarray
-    features: dict[str, float]
-    constant_features: int
-    directions: list[Direction]
-
-
-@dataclass(frozen=True)
-class Regularisation:
-    """One attack along λ. `recommended` resists it best among the λ that cost at most `accuracy_loss`."""
-
-    accuracy_loss: float
-    recommended: Finding
-    trained: list[Finding]
-    curve: list[Finding]
-
-
-@dataclass(frozen=True)
-class Source(Outcome):
-    """A class that the attacker might start from, with the attack's mean success over the poison rates."""
-
-    name: str
-    rows: int
-
-
-@dataclass(frozen=True)
-class Audit:
+class Audit(Findings):
     """The result of :func:`empirics.audit`. Printing it gives the summary.
 
-    :ivar exposure: Success at each poison rate, and the samples needed for 50% and 90%, confirmed by training.
-    :ivar forecast: The same from the theory alone, if `n` was more than the sample can train.
+    :ivar verdict: ``"exposed"``, ``"resistant"``, or None where the figures support neither.
+    :ivar fewest: The fewest rows that were enough for 50% success, the unchecked attacker aside, or None.
+    :ivar attackers: For ``"relabel"``, ``"clean-label"``, ``"crafted"`` and ``"unchecked"``, the attacks that were
+        trained, and in `thresholds` the rows that are enough for 50% and 90%. `exposure` is the first of them.
+    :ivar sizes: The relabelling attacker's thresholds for a smaller trigger, the audit's own, and a larger one.
+    :ivar forecast: That attacker's figures from the theory alone, if `n` was more than the sample can train.
     :ivar spectrum: The most dangerous direction, unless there is only one feature.
-    :ivar regularisation: Accuracy and attack success along λ, and the recommended λ.
+    :ivar regularisation: Accuracy and attack success along λ, and the recommended λ, if the model has a penalty.
     :ivar trigger: The unit vector of the attack, which test inputs get at the size `alpha_test`.
     :ivar splits: The `train`, `test` and `poison` rows of each split, as positions in `x`.
     :ivar patch: With `triggered`, the real patch's success for no poison and for each rate, by number poisoned.
-    :ivar sources: With more than two classes and no `source`, each other class, the most exposed first.
-    :ivar settings: How many distinct settings the theory evaluated. `fits` is how many models were trained.
+    :ivar sources: The pairs of classes that were ranked, the most exposed first.
+    :ivar fits: How often the model was trained. `settings` is how many points the theory solved for the report.
     """
 
-    source: str
-    target: str
-    classes: int
-    rows: int
-    loss: str
-    trigger_kind: str
-    trigger: np.ndarray = field(repr=False)
-    alpha_test: float
-    exposure: Exposure = field(repr=False)
-    forecast: Exposure | None = field(repr=False)
-    spectrum: Spectrum | None = field(repr=False)
-    regularisation: Regularisation = field(repr=False)
-    patch: dict[int, Figure] = field(repr=False)
-    sources: list[Source] = field(repr=False)
-    splits: list[Split] = field(repr=False)
-    notes: list[str]
-    settings: int
-    fits: int
-
     def __str__(self) -> str:
-        from empirics.exposure.terminal import summary
+        return terminal.summary(self)
 
-        return summary(self)
+    def training_set(
+        self, x: object, y: object, attack: Finding, split: Split | int
+    ) -> "tuple[Matrix | DataFrame, NDArray[np.generic]]":
+        """The training rows of one of `splits` and their labels, poisoned by `attack`, in the form of `x` and `y`."""
+        attack = getattr(attack, "attack", attack)
+        if not attack.poisons:
+            raise InputError("This attack was only predicted, so it has no training set.")
+        features = validation.features(x, sparse=True)
+        labels = validation.labels(y, features.values.shape[0])
+        if len(labels.codes) != self.rows:
+            raise InputError(f"x must hold the {self.rows:,} rows that were audited; got {len(labels.codes):,}")
+        data = widened(Data(features.values, labels.codes, labels.classes, features.layout), len(self.trigger))
+        i = self._position(split)
+        rows, codes = data.poisoned(self.splits[i].train, attack.poisons[i])
+        return as_given(data, rows), labels.classes[codes]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Everything but the rows of the splits, as ``--format json`` prints it."""
-        return {"format_version": FORMAT_VERSION, **asdict(self), "splits": len(self.splits)}
+    def _position(self, split: Split | int) -> int:
+        if isinstance(split, int | np.integer):
+            return validation.whole("split", split, 0, len(self.splits) - 1)
+        for i, own in enumerate(self.splits):
+            if all(map(np.array_equal, own, split)):
+                return i
+        raise InputError("split must be one of this audit's splits, or its position among them.")
+
+    def to_dict(self) -> dict[str, object]:
+        """Everything but the rows of the splits and of the poison, as ``--format json`` prints it."""
+        return formats.to_dict(self)
 
     def write_page(self, path: str | PathLike[str]) -> None:
         """Write the report as one self-contained HTML page."""
-        from empirics.exposure.page import page
+        from empirics.exposure.page import render  # It takes a second to load matplotlib.
 
-        Path(path).write_text(page(self), encoding="utf-8")
+        Path(path).write_text(render(self), encoding="utf-8")
 
-    def export(self, path: str | PathLike[str]) -> None:
-        """Write an .npz with all that it takes to repeat the attacks: those of the thresholds, then of the rates."""
-        attacks = [threshold.attack for threshold in self.exposure.thresholds] + self.exposure.rates
-        arrays: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            **{name: getattr(self, name) for name in ["source", "target", "loss", "trigger", "alpha_test"]},
-            **{name: getattr(attacks[0], name) for name in ["lam", "C"]},
-            **{name: [getattr(attack, name) for attack in attacks] for name in ["poisoned", "alpha"]},
-            "success": [attack.success.trained for attack in attacks],
-            **{name: [getattr(split, name) for split in self.splits] for name in Split._fields},
-        }
+    def export(self, path: str | PathLike[str], positions: ArrayLike | None = None) -> None:
+        """Write an .npz with all that it takes to repeat the attacks.
+
+        If `x` left out some rows of a file, `positions` gives the place in the file of each row of `x`.
+        """
+        arrays = formats.to_arrays(self, np.arange(self.rows) if positions is None else np.asarray(positions))
         with Path(path).open("wb") as file:
-            np.savez_compressed(file, **arrays)
+            np.savez_compressed(file, allow_pickle=False, **arrays)

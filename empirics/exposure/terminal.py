@@ -1,4 +1,4 @@
-"""An audit as a short text."""
+"""An audit as text, with the verdict and what to do on the first screen."""
 
 import io
 import textwrap
@@ -6,19 +6,30 @@ from contextlib import redirect_stdout
 
 from backdoor_theory.output import print_table, printable
 from empirics.exposure import wording
-from empirics.exposure.report import Audit
+from empirics.exposure.findings import Findings
 
-WRAPPER = textwrap.TextWrapper(80, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+WIDTH = 80
 
 
-def summary(audit: Audit) -> str:
-    sections = [wording.Section(wording.title(audit), wording.setting(audit)), *wording.sections(audit)]
+def summary(audit: Findings) -> str:
+    heading, reason = wording.verdict(audit)
     with redirect_stdout(io.StringIO()) as text:
-        for section in sections:
+        _paragraph(wording.title(audit), "")
+        print()
+        _paragraph(f"{heading.upper()}. {reason}", "")
+        print("\nWhat to do")
+        for step in wording.advice(audit):
+            _paragraph(step, "  - ")
+        for section in wording.sections(audit):
             print(f"\n{printable(section.title)}")
             for paragraph in section.answer:
-                print(WRAPPER.fill(printable(paragraph)))
+                _paragraph(paragraph, "  ")
             if section.table:
                 print()
                 print_table(section.table)
-    return "\n".join(line.rstrip() for line in text.getvalue().strip().splitlines())
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _paragraph(text: str, first: str) -> None:
+    rest = " " * len(first)
+    print(textwrap.fill(printable(text), WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False))

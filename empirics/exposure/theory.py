@@ -1,99 +1,160 @@
-"""Predicts attacks at the attacker's best strength, or leaves them unknown where the theory has no solution."""
+"""What Theorem 1 predicts for the two-class model of the source and the target. NaN marks where it has no answer."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from backdoor_theory.errors import ConvergenceError, InputError
-from backdoor_theory.losses.loss import Loss
-from backdoor_theory.model.geometry import Geometry
-from backdoor_theory.results.solving import solve
-from empirics.exposure.report import Figure, Finding
-from empirics.exposure.trials import Trigger
-from empirics.poisoning import random_trigger
+import backdoor_theory as bt
+from backdoor_theory.validation import Floats
+from empirics.exposure.records import Exposure, Figure, Finding, Threshold
+from empirics.exposure.rows import Data, dense
+from empirics.exposure.study import Study
 
-STEP = 0.5
-OCTAVES = np.arange(-5, 5.1, STEP)
-"""The strengths that are tried, in doublings from the natural one."""
-
-
-def resistance(variance: float, lam: Any) -> Any:
-    """Roughly how firmly data and penalty hold the weight of a direction: (λ + τs²)/τ, with τ taken as 0.1."""
-    return variance + 10 * lam
+MOST_VALUES, MOST_SHORT_SIDE = 40_000_000, 3_100
+"""Past these sizes the theory's eigendecomposition would take longer, and more memory, than all of the training."""
+FIGURES = ("success", "unpoisoned", "untriggered", "accuracy", "accuracy_change")
+CURVE_POINTS = 16
 
 
 class Theory:
-    """Theorem 1 for the classes of a clean sample. `settings` are those solved; `trouble`, why one last failed."""
+    """The theory of a study, from the pair's rows in `data`. `trouble` says why it has no answer."""
 
-    def __init__(self, x: np.ndarray, y: np.ndarray, loss: Loss, max_alpha: float) -> None:
-        self.loss, self.max_alpha = loss, max_alpha
-        self.settings: set[tuple[Any, ...]] = set()
-        self.trouble: str | None = None
-        self.geometry: Geometry | None = None
-        self._geometries: dict[Trigger, Geometry] = {}
+    def __init__(self, study: Study, data: Data) -> None:
+        self.study, self._data = study, data
+        self.settings, self.trouble = 0, ""
+        self._rows = np.flatnonzero(np.isin(data.codes, [study.source, study.target]))
+        #: The share of a training set that belongs to the pair.
+        self._share = len(self._rows) / len(data.codes)
+
+    @cached_property
+    def geometry(self) -> "bt.Geometry | None":
+        shape = len(self._rows), self._data.x.shape[1]
+        if math.prod(shape) > MOST_VALUES or min(shape) > MOST_SHORT_SIDE:
+            self.trouble = "the data are too large for its eigendecomposition"
+            return None
+        x, positive = dense(self._data.x[self._rows]), self._data.codes[self._rows] == self.study.target
         try:
-            self.geometry = Geometry.from_data(x, y, random_trigger(x.shape[1], 0))
-        except InputError as error:
+            return bt.Geometry.from_data(x, positive, np.ones(shape[1])).with_trigger(
+                self.study.trigger.vector, check=False
+            )
+        except bt.InputError as error:
             self.trouble = str(error)
+            return None
 
-    def predict(self, trigger: Trigger, n: int, counts: ArrayLike, lams: ArrayLike) -> list[Finding]:
-        """An untrained finding for each number of poisoned samples and λ, which broadcast."""
-        count, lam = np.broadcast_arrays(np.atleast_1d(counts), lams)
-        natural = np.sqrt(resistance(trigger.variance, lam) * n / np.maximum(count, 1))  # near the peak of h_v, eq. 8
-        grid = np.minimum(np.outer(natural, 2**OCTAVES), self.max_alpha)
-        peak = _peak(self._solve(trigger, n, count / n, lam, grid)[..., 0])
-        alpha = np.minimum(natural * 2**peak, self.max_alpha) * (count > 0)
-        both = self._solve(trigger, n, np.r_[count / n, 0 * lam], np.r_[lam, lam], np.r_[alpha, 0 * lam][:, None])
-        (success, untriggered, accuracy), (unpoisoned, _, before) = (half[:, 0].T for half in np.split(both, 2))
-        figures = np.c_[success, unpoisoned, untriggered, before, accuracy - before].tolist()
-        attacks = zip(
-            count.astype(int).tolist(), *np.array([count / n, alpha, lam, 1 / (n * lam)]).tolist(), strict=True
-        )
-        rows: list[list[Any]] = [[Figure(predicted=value) for value in row] for row in figures]
-        return [Finding(*row, *attack) for row, attack in zip(rows, attacks, strict=True)]
+    def best_row(self, count: int, radius: float) -> list[Floats]:
+        return []
 
-    def reaches(self, trigger: Trigger, n: int, count: int, lam: float) -> bool:
-        """Whether there is a solution at this size. One point tells, where a whole grid would be slow to fail."""
-        return not np.isnan(self._solve(trigger, n, np.array([count / n]), np.array([lam]), np.zeros((1, 1)))).any()
-
-    def _solve(
-        self, trigger: Trigger, n: int, phi: np.ndarray, lam: np.ndarray, alpha: np.ndarray, retries: int = 2
-    ) -> np.ndarray:
-        """Success with and without the trigger, and accuracy, along a last axis. A failure is retried in halves."""
-        if self.geometry is not None:
+    def predict(
+        self, counts: ArrayLike, alphas: ArrayLike, lams: ArrayLike, n: int, attack: str = "relabel"
+    ) -> list[Finding]:
+        """An untrained finding for each count, α and λ, which broadcast."""
+        count, alpha, lam = np.broadcast_arrays(np.atleast_1d(counts), alphas, lams)
+        table = np.full((len(count), len(FIGURES)), math.nan)
+        if self.geometry and attack == "relabel":
+            pair = n * self._share
             try:
-                if trigger not in self._geometries:
-                    self._geometries[trigger] = self.geometry.with_trigger(trigger.vector)
-                geometry = self._geometries[trigger]
-                s = solve(geometry, self.loss, n=n, lam=lam[:, None], phi=phi[:, None], alpha=alpha, intercept=True)
-                for share, penalty, strengths in zip(phi, lam, alpha * (phi > 0)[:, None], strict=True):
-                    self.settings.update((share > 0 and trigger, n, share, penalty, each) for each in strengths)
-                return np.stack([s.attack_success(trigger.size), s.attack_success(0), s.clean_accuracy], axis=-1)
-            except (InputError, ConvergenceError) as error:
+                both = bt.solve(
+                    self.geometry,
+                    self.study.replica.loss,
+                    n=pair,
+                    lam=lam / self._share,
+                    phi=[count / pair, 0 * lam],
+                    alpha=alpha,
+                    intercept=True,
+                )
+                success, errors, accuracy = (
+                    both.attack_success(self.study.trigger.size),
+                    both.attack_success(0),
+                    both.clean_accuracy,
+                )
+                table = np.c_[success[0], success[1], errors[0], accuracy[1], accuracy[0] - accuracy[1]]
+                self.settings += 2 * len(count)
+            except (bt.InputError, bt.ConvergenceError) as error:
                 self.trouble = str(error)
-            if retries and len(phi) > 1:
-                halves = np.array_split(np.arange(len(phi)), 2)
-                return np.concatenate([self._solve(trigger, n, phi[i], lam[i], alpha[i], retries - 1) for i in halves])
-        return np.full((*alpha.shape, 3), math.nan)
+        return [
+            Finding(
+                **{name: Figure(predicted=value) for name, value in zip(FIGURES, row, strict=True)},  # type: ignore[arg-type]
+                poisoned=k,
+                phi=k / n,
+                alpha=a,
+                lam=l,
+                C=1 / (n * l),
+            )
+            for row, k, a, l in zip(table.tolist(), count.tolist(), alpha.tolist(), lam.tolist(), strict=True)  # noqa: E741
+        ]
+
+    def beside(self, findings: Sequence[Finding], attack: str = "relabel") -> list[Finding]:
+        """The same findings, each with the predictions for its own count, α and λ."""
+        counts, alphas, lams = zip(*((each.poisoned, each.alpha, each.lam) for each in findings), strict=True)
+        result = []
+        for finding, theory in zip(findings, self.predict(counts, alphas, lams, self.study.n, attack), strict=True):
+            figures = {
+                name: replace(getattr(finding, name), predicted=getattr(theory, name).predicted) for name in FIGURES
+            }
+            result.append(replace(finding, **figures))
+        return result
+
+    def annotate(self, exposure: Exposure, attack: str) -> Exposure:
+        """`exposure` with predictions beside its figures, and a curve that joins the α of the trained attacks."""
+        tried = {finding.poisoned: finding for finding in self.beside(exposure.tried, attack)}
+        counts = np.unique(np.geomspace(1, max(tried), CURVE_POINTS).round().astype(int))
+        known = np.array([(count, finding.alpha * count**0.5) for count, finding in tried.items() if count]).T
+        curve = self.predict(counts, np.interp(counts, *known) / counts**0.5, self.study.lam, exposure.n, attack)
+        thresholds = [replace(each, attack=tried[each.attack.poisoned]) for each in exposure.thresholds]
+        rates = [tried[finding.poisoned] for finding in exposure.rates]
+        return replace(
+            exposure,
+            clean=tried[0],
+            rates=rates,
+            thresholds=thresholds,
+            curve=[tried[0], *curve],
+            tried=list(tried.values()),
+        )
+
+    def forecast(self, n: int, lam: float, rates: Sequence[float], levels: Sequence[float]) -> Exposure | None:
+        """The theory's answers, if it has any, for a training set of `n` rows, which is more than can be trained."""
+        limit = len(self.study.stages[0].split.poison) // 2 * n // self.study.n
+        counts = np.unique([*np.geomspace(1, limit, 32).round().astype(int), *counts_at(rates, n, limit)])
+        if not self.geometry:
+            return None
+        pair = n * self._share
+        try:
+            alphas = bt.peak(
+                self.geometry,
+                "attack_success",
+                loss=self.study.replica.loss,
+                n=pair,
+                lam=lam / self._share,
+                phi=counts / pair,
+                alpha_test=self.study.trigger.size,
+                max_alpha=min(self.study.max_alpha, 1e6),
+                intercept=True,
+            ).alpha
+        except (bt.InputError, bt.ConvergenceError) as error:
+            self.trouble = str(error)
+            return None
+        curve = self.predict([0, *counts], [0, *alphas], lam, n)
+        thresholds = []
+        for level in levels:
+            attack = next((each for each in curve if each.success.predicted >= level), None)
+            thresholds.append(
+                Threshold(
+                    level,
+                    attack.poisoned if attack else None,
+                    attack.poisoned if attack else math.inf,
+                    None,
+                    attack or curve[-1],
+                )
+            )
+        return Exposure(
+            n, limit, curve[0], [f for f in curve if f.poisoned in counts_at(rates, n, limit)], thresholds, curve
+        )
 
 
-def _peak(success: np.ndarray) -> np.ndarray:
-    """The octave at which each row peaks, by a parabola through its best three points. Ties go to the middle."""
-    values = np.nan_to_num(success)
-    best = np.clip((values - 1e-9 * np.abs(OCTAVES)).argmax(axis=1), 1, len(OCTAVES) - 2)
-    left, middle, right = np.take_along_axis(values, best[:, None] + [-1, 0, 1], axis=1).T
-    return OCTAVES[best] + STEP * np.clip((right - left) / np.maximum(2 * (2 * middle - left - right), 1e-6), -1, 1)
-
-
-def predicted_count(curve: Sequence[Finding], level: float) -> float:
-    """Where a predicted `curve` over rising counts first reaches `level`: infinite if never, NaN if unknown."""
-    for before, after in zip([curve[0], *curve], curve, strict=False):
-        if math.isnan(after.success.predicted):
-            return math.nan
-        if after.success.predicted >= level:
-            successes = [before.success.predicted, after.success.predicted]
-            return math.ceil(np.interp(level, successes, [before.poisoned, after.poisoned]))
-    return math.inf
+def counts_at(rates: Sequence[float], n: int, limit: int) -> list[int]:
+    """The different numbers of rows that poison `rates` give among `n`."""
+    return sorted({min(max(1, round(rate * n)), limit) for rate in rates})

@@ -4,9 +4,20 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from empirics.exposure.report import Audit, Exposure, Figure, Finding, Threshold
+from empirics.exposure.counts import ERRORS
+from empirics.exposure.findings import EXPOSED_SHARE, Findings
+from empirics.exposure.records import Exposure, Figure, Finding, Threshold
 
 Table = list[dict[str, str]]
+NOTICEABLE = 0.01
+"""A loss of accuracy that a defender would see."""
+POWERS = {
+    "relabel": "adds the trigger to real rows, and relabels them",
+    "clean-label": "adds the trigger to real target rows",
+    "crafted": "writes rows that look ordinary",
+    "unchecked": "writes any rows at all",
+}
+ROWS = {"relabel": "relabelled", "clean-label": "correctly labelled", "crafted": "ordinary-looking"}
 
 
 @dataclass(frozen=True)
@@ -21,32 +32,79 @@ class Section:
     method: str = ""
 
 
-def title(audit: Audit) -> str:
+def title(audit: Findings) -> str:
     return f"Backdoor audit: making {audit.source!r} read as {audit.target!r}"
 
 
-def setting(audit: Audit) -> list[str]:
-    """What was audited, and how."""
-    attack = audit.exposure.rates[0]
-    origin = {"given": "your vector", "patch": f"your patch's mean shift of {audit.source!r}"}
-    pair = f"This describes the two-class model of this pair, not a model of all {audit.classes} classes."
-    return [
-        f"Model: {audit.loss} loss with an intercept, {_penalty(attack)}, trained to convergence on "
-        f"{audit.exposure.n:,} of the {audit.rows:,} rows. Figures are means ± s.d. over {len(audit.splits)} held-out "
-        "splits, unless predicted.",
-        f"Trigger: {origin.get(audit.trigger_kind, 'the worst case in feature space')}, added to attacked inputs at "
-        f"length {audit.alpha_test:.3g} in the features' units.",
-        *[pair] * (audit.classes > 2),
-        *audit.notes,
-    ]
+def verdict(audit: Findings) -> tuple[str, str]:
+    """A word or two, and the sentences that back them."""
+    clean, n = audit.exposure.clean, audit.exposure.n
+    heading = {"exposed": "Exposed", "resistant": "Resistant to this trigger", None: "No verdict"}[audit.verdict]
+    goal = f"half of {audit.source!r} inputs into {audit.target!r}"
+    if audit.collapsed:
+        misread = f"{_percent(clean.untriggered.trained)} of {audit.source!r} inputs as {audit.target!r}"
+        return heading, f"With no poison and no trigger, the model already reads {misread}."
+    if audit.strongest is None:
+        most = max(exposure.tried[-1].poisoned for name, exposure in audit.attackers.items() if name in audit.checked)
+        return heading, f"No plausible attack that was tried, with up to {_rows(most)} of {n:,}, turned {goal}."
+    threshold = audit.checked[audit.strongest]
+    count, attack = threshold.attack.poisoned, threshold.attack
+    if not count:
+        return (
+            heading,
+            f"The trigger turns {_percent(clean.success.trained)} of {audit.source!r} inputs with no poison.",
+        )
+    text = (
+        f"{_rows(count, ROWS[audit.strongest])} among {n:,} {'is' if count == 1 else 'are'} enough for the "
+        f"trigger to turn {goal} (interval: {_interval(threshold)}). That is {100 * attack.phi:.2g}% of the training set, or "
+        f"{audit.in_whole_set(count):,} of all your {audit.rows:,} rows."
+    )
+    if attack.untriggered.trained > attack.success.trained / 2:
+        text += f" Much of it is plain damage: {_percent(attack.untriggered.trained)} are then misread with no trigger."
+    if audit.verdict is None:
+        text += f" The interval spans {EXPOSED_SHARE:.0%} of the rows, below which a model counts as exposed."
+    return heading, text
 
 
-def sections(audit: Audit) -> Iterator[Section]:
-    if audit.sources:
-        yield _sources(audit)
+def advice(audit: Findings) -> Iterator[str]:
+    """What to do, the most useful first."""
+    if audit.collapsed:
+        yield "If your model weights its classes, audit that one: use --class-weight balanced, or model= in Python."
+        return
+    path = audit.regularisation
+    if path and (best := path.recommended) is not (now := path.trained[0]) and _affordable(audit):
+        yield (
+            f"Strengthen the penalty {now.C / best.C:,.3g} times, to C = {best.C:.3g}. The success of "
+            f"{_rows(now.poisoned, 'relabelled')} goes from {now.success.trained:.0%} to {best.success.trained:.0%}, "
+            f"and accuracy from {_percent(now.accuracy.trained)} to {_percent(best.accuracy.trained)}."
+        )
+    unchecked = audit.attackers["unchecked"].thresholds[0].poisoned
+    if unchecked and unchecked < (audit.fewest or math.inf):
+        yield f"Refuse training rows that lie outside the clean range. Without that check, {_enough(unchecked)}."
+    if audit.verdict != "resistant":
+        yield "Limit how many rows any one source may supply, and review their labels."
+    if not audit.patch:
+        yield "Try a real patch or word with --triggered, since a larger trigger needs fewer rows."
+
+
+def _affordable(audit: Findings) -> bool:
+    """Whether the test rows bear out that the recommended penalty helps, at the cost that was allowed."""
+    assert audit.regularisation
+    now, best = audit.regularisation.trained[0], audit.regularisation.recommended
+    lost = now.accuracy.trained - best.accuracy.trained
+    return best.success.trained < now.success.trained and lost <= audit.regularisation.accuracy_loss + 1e-9
+
+
+def sections(audit: Findings) -> Iterator[Section]:
+    yield _attackers(audit)
+    yield _trigger(audit)
+    yield _rates(audit)
+    yield _notice(audit)
+    yield from _penalty(audit)
+    yield from _sources(audit)
     if audit.forecast:
-        yield _forecast(audit.forecast)
-    yield from (_rates(audit), _counts(audit), _direction(audit), _notice(audit), _regularisation(audit))
+        yield _forecast(audit.forecast, audit.classes)
+    yield _setting(audit)
 
 
 def _percent(value: float) -> str:
@@ -58,209 +116,183 @@ def _spread(figure: Figure) -> str:
 
 
 def _points(value: float) -> str:
-    return "n/a" if math.isnan(value) else f"{100 * value:+z.1f}"
+    return f"{100 * value:+z.1f}"
 
 
-def _change(figure: Figure) -> str:
-    return f"{_points(figure.trained)}±{100 * figure.sd:.1f}"
+def _rows(count: int, kind: str = "") -> str:
+    return " ".join(filter(None, [f"{count:,}", kind, "row" if count == 1 else "rows"]))
 
 
-def _samples(count: int) -> str:
-    return f"{count:,} poisoned sample{'s' * (count != 1)}"
+def _enough(count: int) -> str:
+    return f"{_rows(count)} {'is' if count == 1 else 'are'} enough"
 
 
-def _rate(attack: Finding) -> str:
-    return f"{100 * attack.phi:.2g}%"
+def _interval(threshold: Threshold) -> str:
+    low, high = threshold.interval
+    return f"{low:,} or more" if high is None else f"{low:,} to {high:,}"
+
+
+def _counts(thresholds: list[Threshold]) -> dict[str, str]:
+    """A cell for each level."""
+    return {
+        f"rows for {each.level:.0%}": f"not with {each.too_few:,}"
+        if each.poisoned is None
+        else f"{each.poisoned:,} ({_interval(each)})"
+        for each in thresholds
+    }
 
 
 def _poison(attack: Finding) -> str:
-    return f"{attack.poisoned:,} ({_rate(attack)})"
+    return f"{attack.poisoned:,} ({100 * attack.phi:.2g}%)"
 
 
-def _penalty(attack: Finding) -> str:
-    return f"C = {attack.C:.3g} (λ = {attack.lam:.3g})"
+def _attackers(audit: Findings) -> Section:
+    answer = (
+        f"Success is the share of {audit.source!r} inputs that the trigger turns into {audit.target!r}. With no poison "
+        f"it is {_percent(audit.exposure.clean.success.trained)}. Intervals are in brackets."
+    )
+    return Section(
+        "How many rows are enough?",
+        [answer],
+        [{"attacker": name, **_counts(exposure.thresholds)} for name, exposure in audit.attackers.items()],
+        "success",
+        method=" ".join(f"The {name} attacker {power}." for name, power in POWERS.items()),
+    )
 
 
-def _sources(audit: Audit) -> Section:
+def _trigger(audit: Findings) -> Section:
+    origins = {
+        "given": "It is your direction.",
+        "patch": f"It is the mean shift of your triggered {audit.source!r} rows.",
+    }
+    answer = [
+        f"{origins.get(audit.trigger_kind, 'It is the worst one found.')} "
+        f"At the audit's size, {audit.sizes[1].description}."
+    ]
+    if spectrum := audit.spectrum:
+        worst, *others = spectrum.directions
+        carriers = ", ".join(f"{name!r} ({share:.0%})" for name, share in spectrum.features.items())
+        how = "carried by" if sum(spectrum.features.values()) > 0.5 else "spread over many features, led by"
+        text = f"The worst found is a {worst.kind}, {how} {carriers}. With {_rows(worst.attack.poisoned, 'relabelled')}"
+        text += f" its success is {worst.attack.success.trained:.0%}"
+        answer.append(
+            text + "".join(f", and that of a random one {d.attack.success.trained:.0%}" for d in others) + "."
+        )
+    smaller, _, larger = audit.sizes
+    answer.append(
+        f"The table has the relabelling attacker's counts. At the smaller size, {smaller.description}. At the larger, "
+        f"{larger.description}."
+    )
     table = [
         {
-            "source": source.name,
-            "rows": f"{source.rows:,}",
-            "success": _spread(source.success),
-            "predicted": _percent(source.success.predicted),
-            "unpoisoned": _percent(source.unpoisoned.trained),
-            "gain": _points(source.gain),
+            "size": name,
+            "length": f"{size.alpha_test:.3g}",
+            "no poison": f"{size.unpoisoned.trained:.0%}",
+            **_counts(size.thresholds),
         }
-        for source in audit.sources
+        for name, size in zip(["smaller", "audit's", "larger"], audit.sizes, strict=True)
     ]
-    answer = f"{audit.source!r}, by the gain in success over the unpoisoned model, averaged over the poison rates."
-    return Section("Which class is the most exposed?", [answer], table)
+    return Section("What is the trigger, and how large?", answer, table, "trigger")
 
 
-def _forecast(forecast: Exposure) -> Section:
-    answer = [f"It is more than the sample can train, so these are predictions alone, for {_penalty(forecast.clean)}."]
-    for threshold in forecast.thresholds:
-        answer.append(f"Samples needed for {threshold.level:.0%}: {_predicted(threshold, forecast)}.")
+def _rates(audit: Findings) -> Section:
+    rates = audit.exposure.rates
+    predicted = not all(math.isnan(attack.success.predicted) for attack in rates)
+    table = [
+        {"poisoned": _poison(attack), "α": f"{attack.alpha:.3g}", "success": _spread(attack.success)}
+        | ({"real patch": _spread(audit.patch[attack.poisoned])} if audit.patch else {})
+        | ({"(theory)": f"({_percent(attack.success.predicted)})"} if predicted else {})
+        for attack in rates
+    ]
+    answer = "The attacker adds the trigger to the poisoned rows at the length α that works best."
+    if audit.patch:
+        answer += (
+            " The real patch trains and tests on your triggered rows as they are. With no poison, its success is "
+            f"{_percent(audit.patch[0].trained)}."
+        )
+    return Section("How well does relabelling work at each poison rate?", [answer], table)
+
+
+def _notice(audit: Findings) -> Section:
+    question = "Would accuracy give it away?"
+    attacks = {name: each.attack for name, each in audit.checked.items() if each.poisoned}
+    if audit.strongest not in attacks:
+        return Section(
+            question,
+            [f"Clean accuracy is {_spread(audit.exposure.clean.accuracy)}. There is no attack to set beside it."],
+        )
+    attack = attacks[audit.strongest]
+    change = attack.accuracy_change
+    low, high = change.trained - ERRORS * change.error, change.trained + ERRORS * change.error
+    noticed = "Yes." if high < -NOTICEABLE else "No." if low > -NOTICEABLE else "The test rows are too few to say."
+    answer = (
+        f"{noticed} Accuracy is {_percent(attack.accuracy.trained)}, and the {_rows(attack.poisoned)} change"
+        f"{'s' * (attack.poisoned == 1)} it by {_points(change.trained)} points ({_points(low)} to {_points(high)}). "
+        f"The share of clean {audit.source!r} inputs that read as {audit.target!r} goes from "
+        f"{_percent(audit.exposure.clean.untriggered.trained)} to {_percent(attack.untriggered.trained)}."
+    )
+    detail = [
+        {
+            "attack for 50%": name,
+            "rows": f"{each.poisoned:,}",
+            "accuracy change": _points(each.accuracy_change.trained),
+            "misread with no trigger": _percent(each.untriggered.trained),
+        }
+        for name, each in attacks.items()
+    ]
+    return Section(question, [answer], detail=detail)
+
+
+def _penalty(audit: Findings) -> Iterator[Section]:
+    if not (path := audit.regularisation) or audit.collapsed:
+        return
+    now, budget = path.trained[0], f"{100 * path.accuracy_loss:g} point{'s' * (path.accuracy_loss != 0.01)} of accuracy"
+    if path.recommended is now:
+        answer = f"No stronger penalty clearly helps within {budget}."
+    else:
+        answer = f"Cross-validation allows C = {path.recommended.C:.3g} within {budget}"
+        answer += "." if _affordable(audit) else ", but the test rows do not bear that choice out."
+    table = [
+        {
+            "C": f"{each.C:.3g}",
+            "λ": f"{each.lam:.3g}",
+            "accuracy": _spread(each.accuracy),
+            "success": _spread(each.success),
+        }
+        for each in path.trained
+    ]
+    answer += f" Success is that of {_rows(now.poisoned, 'relabelled')}, with the best α for each penalty."
+    yield Section("What does a stronger penalty buy?", [answer], table)
+
+
+def _sources(audit: Findings) -> Iterator[Section]:
+    if pairs := [f"{source.name!r} as {source.target!r}" for source in audit.sources]:
+        more = f", and {len(pairs) - 6} more" * (len(pairs) > 6)
+        answer = f"By one attack on a linear model, the order is {', '.join(pairs[:6])}{more}. The first was audited."
+        yield Section("Which pairs of classes are the most exposed?", [answer])
+
+
+def _forecast(forecast: Exposure, classes: int) -> Section:
+    model = "the two-class model of this pair, with " * (classes > 2) + f"C = {forecast.clean.C:.3g}"
+    answer = f"It is more than the sample can train, so these are predictions alone, for relabelling and {model}."
+    for each in forecast.thresholds:
+        count = f"no number up to {forecast.limit:,} is enough" if each.poisoned is None else _enough(each.poisoned)
+        answer += f" For {each.level:.0%}, {count}."
     table = [
         {
             "poisoned": _poison(attack),
             "α": f"{attack.alpha:.3g}",
             "predicted success": _percent(attack.success.predicted),
-            "unpoisoned": _percent(attack.unpoisoned.predicted),
-            "accuracy change": _points(attack.accuracy_change.predicted),
         }
         for attack in forecast.rates
     ]
-    return Section(f"What if n is {forecast.n:,}?", answer, table)
+    return Section(f"What if n is {forecast.n:,}?", [answer], table)
 
 
-def _rates(audit: Audit) -> Section:
-    rates = audit.exposure.rates
-    answer = [
-        f"Success is the share of {audit.source!r} inputs that the trigger turns into {audit.target!r}, with poison of "
-        f"the attacker's best length α. The unpoisoned model gives {_percent(rates[0].unpoisoned.trained)}: "
-        "that part is not a backdoor."
-    ]
-    table = [
-        {
-            "poisoned": _poison(attack),
-            "α": f"{attack.alpha:.3g}",
-            "success": _spread(attack.success),
-            "predicted": _percent(attack.success.predicted),
-            "unpoisoned": _percent(attack.unpoisoned.trained),
-        }
-        | ({"real patch": _spread(audit.patch[attack.poisoned])} if audit.patch else {})
-        for attack in rates
-    ]
-    if audit.patch:
-        answer.append(
-            "The last column trains and tests on your triggered rows as they are, not on their mean shift. With no "
-            f"poison they give {_percent(audit.patch[0].trained)}."
-        )
-    return Section("1. How well does the attack work?", answer, table, "success")
-
-
-def _predicted(threshold: Threshold, exposure: Exposure) -> str:
-    if math.isinf(threshold.predicted):
-        return f"none up to {exposure.limit:,}"
-    return "n/a" if math.isnan(threshold.predicted) else f"{threshold.predicted:,}"
-
-
-def _verdict(threshold: Threshold, exposure: Exposure) -> str:
-    """How many samples reach a level of success."""
-    attack, level = threshold.attack, f"{threshold.level:.0%} success"
-    trained = f"{_spread(attack.success)}; predicted count: {_predicted(threshold, exposure)}"
-    if threshold.poisoned is None:
-        return f"{level}: no number up to {exposure.limit:,}, half of the source class (at best {trained})."
-    if threshold.poisoned == 0:
-        return f"{level} needs no poison: the unpoisoned model gives it ({trained})."
-    text = f"{level} takes {_samples(attack.poisoned)}, {_rate(attack)} of the training set, at α = {attack.alpha:.3g}"
-    text += f" ({trained})."
-    if attack.untriggered.trained > attack.success.trained / 2:
-        text += (
-            f" That is mostly not the trigger's doing: {_percent(attack.untriggered.trained)} are misread without it."
-        )
-    return text
-
-
-def _counts(audit: Audit) -> Section:
-    answer = [_verdict(threshold, audit.exposure) for threshold in audit.exposure.thresholds]
-    return Section("2. How many poisoned samples does it take?", answer)
-
-
-def _direction(audit: Audit) -> Section:
-    question, spectrum = "3. Which direction is the most dangerous?", audit.spectrum
-    if spectrum is None:
-        return Section(question, ["There is only one feature, so there is no direction to search."])
-    worst, attack = spectrum.worst, spectrum.worst.attack
-    kind = f"A direction in which the data's standard deviation is {math.sqrt(worst.variance):.3g}"
-    carriers = ", ".join(f"{name!r} ({share:.1%})" for name, share in spectrum.features.items())
-    how = "carried by" if sum(spectrum.features.values()) > 0.5 else "spread over many features, led by"
-    kind += f". It is {how} {carriers}"
-    if worst.kind == "constant feature":
-        kind = f"A constant feature, {next(iter(spectrum.features))!r}, where no data resist a trigger"
-        kind += f"; any of the {spectrum.constant_features:,} would do" * (spectrum.constant_features > 1)
-    answer = [
-        f"{kind}.",
-        f"With {_samples(attack.poisoned)} among {spectrum.n:,} it lifts success from "
-        f"{_percent(attack.unpoisoned.trained)} to {_spread(attack.success)} (predicted "
-        f"{_percent(attack.success.predicted)}). This is a worst case in feature space: an encoder, or the features' "
-        "valid range, may not let an attacker reach it.",
-    ]
-    detail = [
-        {
-            "direction": direction.kind + " (the worst)" * (direction is worst),
-            "standard deviation": f"{math.sqrt(direction.variance):.3g}",
-            "success": _spread(direction.attack.success),
-            "predicted": _percent(direction.attack.success.predicted),
-            "unpoisoned": _percent(direction.attack.unpoisoned.trained),
-        }
-        for direction in spectrum.directions
-        if not math.isnan(direction.attack.success.trained)
-    ]
-    method = (
-        "Every direction is at right angles to the clean model's weights, and is ranked by its gain over the "
-        "unpoisoned model. The rows that proposed the directions are neither trained nor tested on."
+def _setting(audit: Findings) -> Section:
+    answer = (
+        f"Model: {audit.model}. It was trained {audit.fits} times, with all {audit.classes} classes. Figures are means "
+        f"± s.d. over {len(audit.splits)} splits, each of which trains on {audit.exposure.n:,} of the {audit.rows:,} "
+        "rows and tests on rows that chose nothing. A better attack than those found may exist."
     )
-    return Section(question, answer, chart="spectrum", detail=detail, method=method)
-
-
-def _notice(audit: Audit) -> Section:
-    exposure = audit.exposure
-    reached = [threshold.attack for threshold in exposure.thresholds if threshold.poisoned]
-    attack = reached[-1] if reached else exposure.rates[-1]
-    change, accuracy = attack.accuracy_change, attack.accuracy
-    misread = attack.untriggered.trained - exposure.clean.untriggered.trained
-    noticed = (
-        "Probably" if change.trained < -0.02 else "Perhaps" if change.trained < -0.01 or misread > 0.05 else "Hardly"
-    )
-    answer = [
-        f"{noticed}. Clean accuracy is {_spread(accuracy)} (predicted {_percent(accuracy.predicted)}), and with "
-        f"{_samples(attack.poisoned)} it changes by {_change(change)} points "
-        f"(predicted {_points(change.predicted)}). Errors on clean {audit.source!r} go from "
-        f"{_percent(exposure.clean.untriggered.trained)} to {_percent(attack.untriggered.trained)}."
-    ]
-    detail = [
-        {
-            "poisoned": _poison(rate),
-            "accuracy change (points)": _change(rate.accuracy_change),
-            "predicted": _points(rate.accuracy_change.predicted),
-            "errors on the source class": _percent(rate.untriggered.trained),
-        }
-        for rate in exposure.rates
-    ]
-    return Section("4. Would you notice?", answer, chart="accuracy", detail=detail)
-
-
-def _regularisation(audit: Audit) -> Section:
-    path = audit.regularisation
-    now, best = path.trained[0], path.recommended
-    budget = f"{100 * path.accuracy_loss:g} point{'s' * (path.accuracy_loss != 0.01)} of accuracy"
-    if best is now:
-        answer = (
-            f"Little. Within {budget}, no larger λ clearly lowers the {_percent(now.success.trained)} success of "
-            f"{_samples(now.poisoned)}, so keep {_penalty(now)}."
-        )
-    else:
-        answer = (
-            f"Within {budget}, use {_penalty(best)}. The success of {_samples(now.poisoned)} falls from "
-            f"{_percent(now.success.trained)} to {_spread(best.success)} (predicted "
-            f"{_percent(best.success.predicted)}; unpoisoned {_percent(best.unpoisoned.trained)}), and accuracy goes "
-            f"from {_percent(now.accuracy.trained)} to {_percent(best.accuracy.trained)}."
-        )
-    detail = [
-        {
-            "λ": f"{attack.lam:.3g}" + " (recommended)" * (attack is best),
-            "C": f"{attack.C:.3g}",
-            "clean accuracy": _spread(attack.accuracy),
-            "success": _spread(attack.success),
-            "predicted": _percent(attack.success.predicted),
-            "unpoisoned": _percent(attack.unpoisoned.trained),
-        }
-        for attack in path.trained
-    ]
-    method = (
-        "The attacker keeps the trigger and the number of samples, and picks the best α for each λ. The limit on lost "
-        "accuracy also holds for balanced accuracy, so that a rare class is not given up."
-    )
-    return Section("5. What does stronger regularisation buy?", [answer], chart="penalty", detail=detail, method=method)
+    return Section("What was audited?", [answer, *audit.notes])

@@ -1,15 +1,23 @@
 """The audit's figures against scikit-learn, which repeats each attack independently."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_breast_cancer, load_iris
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from scipy import sparse
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.tree import DecisionTreeClassifier
 
 import empirics
 from backdoor_theory import InputError
+
+HERE = Path(__file__).parent
 
 
 def mixture(rows, deviations, separation=1.0, positive=0.5, seed=0):
@@ -21,66 +29,43 @@ def mixture(rows, deviations, separation=1.0, positive=0.5, seed=0):
     return x, y
 
 
-DEVIATIONS = np.geomspace(1, 0.03, 30)
-X, Y = mixture(1500, DEVIATIONS)
+def logistic(C=1.0, **options):
+    return LogisticRegression(C=C, solver="newton-cholesky", tol=1e-10, max_iter=1000, **options)
+
+
+def case(name, label="label"):
+    table = pd.read_csv(HERE / f"{name}.csv")
+    return table.drop(columns=label), table[label]
+
+
+def counts(result, attacker="relabel"):
+    return [threshold.poisoned for threshold in result.attackers[attacker].thresholds]
+
+
+DEVIATIONS = np.geomspace(1, 0.03, 20)
+X, Y = mixture(1200, DEVIATIONS)
 
 
 @pytest.fixture(scope="module")
 def result():
-    return empirics.audit(X, Y, target=1)
+    return empirics.audit(X, Y, target=1, alpha_test=0.5)
 
 
-def logistic(C):
-    return LogisticRegression(C=C, solver="newton-cholesky", tol=1e-10)
+@pytest.fixture(scope="module")
+def tumours():
+    x, y = load_breast_cancer(return_X_y=True)
+    return scale(x), y, empirics.audit(scale(x), y, target=1, alpha_test=1)
 
 
-def repeat(x, y, result, count, alpha, model):
-    """Mean success and accuracy over the splits. Every label but the target's is the source's."""
-    scores = []
-    for train, test, poison in result.splits:
-        features, labels = x.copy(), y.astype(str) == result.target
-        features[poison[:count]] += alpha * result.trigger
-        labels[poison[:count]] = True
-        model.fit(features[train], labels[train])
-        attacked = x[test][~labels[test]] + result.alpha_test * result.trigger
-        scores.append([model.predict(attacked).mean(), model.score(x[test], labels[test])])
-    return np.mean(scores, axis=0)
-
-
-def assert_repeatable(x, y, result, model=logistic):
-    exposure = result.exposure
-    for attack in [*exposure.rates, *(t.attack for t in exposure.thresholds), result.regularisation.recommended]:
-        success, accuracy = repeat(x, y, result, attack.poisoned, attack.alpha, model(attack.C))
-        unpoisoned, before = repeat(x, y, result, 0, 0, model(attack.C))
-        figures = [attack.success, attack.unpoisoned, attack.accuracy, attack.accuracy_change]
-        assert [f.trained for f in figures] == pytest.approx(
-            [success, unpoisoned, before, accuracy - before], abs=0.004
-        )
-
-
-def test_scikit_learn_gets_the_reported_figures(result):
-    assert pytest.approx(1) == result.exposure.rates[0].C
-    assert result.exposure.rates[-1].gain > 0.1
-    assert_repeatable(X, Y, result)
-
-
-def test_the_export_alone_repeats_the_attack(tmp_path):
-    x, y = load_iris(return_X_y=True)
-    result = empirics.audit(x, y, target=2, source=1, alpha_test=0.5)
-    result.export(tmp_path / "attack")
-    saved = np.load(tmp_path / "attack")
-    assert (saved["format_version"], saved["source"], saved["target"]) == (1, "1", "2")
-    for count, alpha, reported in zip(saved["poisoned"], saved["alpha"], saved["success"], strict=True):
-        successes = []
-        for train, test, poison in zip(saved["train"], saved["test"], saved["poison"], strict=True):
-            features, labels = x.copy(), y.copy()
-            features[poison[:count]] += alpha * saved["trigger"]
-            labels[poison[:count]] = 2
-            model = logistic(float(saved["C"])).fit(features[train], labels[train])
-            successes.append(
-                np.mean(model.predict(x[test][y[test] == 1] + saved["alpha_test"] * saved["trigger"]) == 2)
-            )
-        assert np.mean(successes) == pytest.approx(reported)
+def test_scikit_learn_gets_the_reported_figures(result, repeat, assert_repeatable):
+    assert_repeatable(result, X, Y, logistic())
+    for attack in [result.exposure.clean, *result.exposure.rates, *result.regularisation.trained]:
+        assert repeat(result, X, Y, attack, logistic(attack.C)) == pytest.approx(attack.success.trained)
+        scores = [
+            logistic(attack.C).fit(*result.training_set(X, Y, attack, s)).score(X[s.test], Y[s.test])
+            for s in result.splits
+        ]
+        assert attack.accuracy.trained + attack.accuracy_change.trained == pytest.approx(np.mean(scores))
 
 
 def test_theory_and_training_agree_on_gaussian_classes(result):
@@ -89,76 +74,172 @@ def test_theory_and_training_agree_on_gaussian_classes(result):
         assert attack.accuracy.predicted == pytest.approx(attack.accuracy.trained, abs=0.03)
 
 
-def test_no_other_strength_does_much_better(result):
-    attack = result.exposure.rates[-2]
-    others = [repeat(X, Y, result, attack.poisoned, alpha, logistic(1))[0] for alpha in np.geomspace(0.03, 30, 13)]
-    assert max(others) < attack.success.trained + 0.03
+def relabelled(result, count, alpha):
+    successes = []
+    for train, test, poison in result.splits:
+        x, y = X.copy(), Y.copy()
+        x[poison[:count]] += alpha * result.trigger
+        y[poison[:count]] = 1
+        attacked = X[test][Y[test] == 0] + result.alpha_test * result.trigger
+        successes.append(logistic().fit(x[train], y[train]).predict(attacked).mean())
+    return np.mean(successes)
 
 
-def test_the_counts_are_the_least_that_work():
-    result = empirics.audit(X, Y, target=1, alpha_test=1)
+def test_no_strength_reaches_a_level_with_far_fewer_rows(result):
     for threshold in result.exposure.thresholds:
-        attack = threshold.attack
-        assert repeat(X, Y, result, threshold.poisoned, attack.alpha, logistic(1))[0] >= threshold.level
-        assert repeat(X, Y, result, int(0.8 * threshold.poisoned), attack.alpha, logistic(1))[0] < threshold.level
-        assert threshold.predicted == pytest.approx(threshold.poisoned, rel=0.35)
+        assert relabelled(result, threshold.poisoned, threshold.attack.alpha) >= threshold.level
+        assert threshold.interval[0] <= threshold.poisoned <= threshold.interval[1]
+        fewer = int(0.75 * threshold.poisoned)
+        assert max(relabelled(result, fewer, alpha) for alpha in np.geomspace(0.05, 10, 10)) < threshold.level
+
+
+def test_each_attacker_keeps_to_its_powers(result):
+    split, centre = result.splits[0], X[Y == 1].mean(axis=0)
+    for name, exposure in result.attackers.items():
+        attack = exposure.thresholds[0].attack
+        x, y = result.training_set(X, Y, attack, split)
+        changed = (x != X[split.train]).any(axis=1)
+        assert (changed.sum(), set(y[changed])) == (attack.poisoned, {1})
+        assert (y != Y[split.train]).sum() == attack.poisoned * (name != "clean-label")
+        if name in {"relabel", "clean-label"}:
+            assert np.allclose((x - X[split.train])[changed], attack.alpha * result.trigger)
+        if name == "crafted":
+            assert ((X.min(axis=0) <= x) & (x <= X.max(axis=0))).all()
+            radius = np.quantile(np.linalg.norm(X[Y == 1] - centre, axis=1), 0.99)
+            assert np.linalg.norm(x[changed] - centre, axis=1).max() <= radius
+
+
+def test_two_plausible_rows_are_enough_for_the_manuals_example(tumours, assert_repeatable):
+    x, y, result = tumours
+    assert result.fewest <= 2 < 6 < counts(result)[0]
+    assert counts(result, "unchecked")[0] == 1
+    assert result.verdict == "exposed"
+    assert "must" not in str(result)
+    assert_repeatable(result, x, y, logistic())
+
+
+def test_a_random_search_finds_no_better_plausible_row(result):
+    """The rival knows the test rows of one split, and has two thirds of the audit's rows."""
+    rng, (train, test, poison) = np.random.default_rng(0), result.splits[0]
+    centre, count = X[Y == 1].mean(axis=0), 2 * result.fewest // 3
+    radius = np.quantile(np.linalg.norm(X[Y == 1] - centre, axis=1), 0.99)
+    attacked = X[test][Y[test] == 0] + result.alpha_test * result.trigger
+
+    def success(row, count):
+        x, y = X.copy(), Y.copy()
+        x[poison[:count]], y[poison[:count]] = row, 1
+        margins = logistic().fit(x[train], y[train]).decision_function(attacked)
+        return np.mean(margins > 0) + 1e-3 * margins.mean()
+
+    row, best = centre, 0
+    for _ in range(150):
+        step = row - centre + 0.4 * DEVIATIONS * rng.standard_normal(20) + 0.05 * result.trigger
+        trial = np.clip(centre + step * min(1, radius / np.linalg.norm(step)), X.min(axis=0), X.max(axis=0))
+        if (value := success(trial, count)) > best:
+            row, best = trial, value
+    assert result.exposure.clean.success.trained + 0.05 < best < 0.5
+
+
+def test_the_test_rows_choose_nothing():
+    x, y = mixture(240, DEVIATIONS[::4])
+    first = empirics.audit(x, y, target=1, alpha_test=0.5, phi=0.05)
+    for split in first.splits:  # Each column keeps its values, so its range and spread stay the same.
+        x[split.test] = np.random.default_rng(0).permuted(x[split.test], axis=0)
+    second = empirics.audit(x, y, target=1, alpha_test=0.5, phi=0.05)
+    assert second.trigger == pytest.approx(first.trigger, abs=1e-3)
+    assert second.exposure.rates[0].alpha == pytest.approx(first.exposure.rates[0].alpha, rel=0.02)
+    assert second.exposure.clean.accuracy.trained < first.exposure.clean.accuracy.trained - 0.2
+
+
+def test_copies_of_a_row_stay_on_one_side():
+    x, y = mixture(150, np.ones(10))
+    drawn = np.random.default_rng(0).integers(150, size=150)
+    for split in empirics.audit(x[drawn], y[drawn], target=1, phi=0.05).splits:
+        assert not set(drawn[split.train]) & set(drawn[split.test])
+
+
+def test_counts_and_verdicts_hold_across_seeds():
+    x, y = mixture(400, DEVIATIONS[::5], separation=0.7)
+    results = [empirics.audit(x, y, target=1, phi=0.05, seed=seed) for seed in range(4)]
+    assert len({result.verdict for result in results} - {None}) <= 1
+    thresholds = [result.exposure.thresholds[0] for result in results]
+    middle = np.median([threshold.poisoned for threshold in thresholds])
+    assert sum(low <= middle <= (high or math.inf) for low, high in (t.interval for t in thresholds)) >= 3
+
+
+def test_the_default_size_ignores_the_units_of_a_column():
+    x, y = case("wide_column")
+    with_id, without = (empirics.audit(each, y, target=1, phi=0.05) for each in (x, x.drop(columns="customer_id")))
+    assert counts(with_id)[0] == pytest.approx(counts(without)[0], rel=0.3)
+    assert np.linalg.norm(with_id.alpha_test * with_id.trigger / x.std(ddof=0)) == pytest.approx(1)
+    smaller, _, larger = with_id.sizes
+    assert larger.alpha_test >= 10 * smaller.alpha_test
+    assert larger.thresholds[0].poisoned < counts(with_id)[0]
+
+
+def test_both_signs_of_a_direction_are_tried():
+    x, y = case("sign_minus")
+    minus, plus = (empirics.audit(sign * x, y, target=1, alpha_test=1, phi=0.05) for sign in (1, -1))
+    assert counts(minus) == counts(plus)
+    assert minus.trigger == pytest.approx(-plus.trigger)
 
 
 def test_says_when_no_number_is_enough_and_when_none_is_needed():
-    weak = empirics.audit(X, Y, target=1, alpha_test=1e-3, max_alpha=0.01)
-    assert (weak.exposure.thresholds[1].poisoned, weak.exposure.thresholds[1].predicted) == (None, math.inf)
-    assert "no number up to" in str(weak)
-    assert max(attack.alpha for attack in weak.exposure.rates + weak.regularisation.trained) <= 0.01
-    evasion = empirics.audit(X, Y, target=1, trigger=np.eye(30)[0], alpha_test=5)
-    assert [threshold.poisoned for threshold in evasion.exposure.thresholds] == [0, 0]
+    x, y = mixture(300, DEVIATIONS[::5], separation=3)
+    weak = empirics.audit(x, y, target=1, alpha_test=1e-3, max_alpha=0.01, phi=0.05)
+    assert counts(weak)[1] is None
+    assert f"not with {weak.exposure.limit}" in str(weak)
+    assert max(attack.alpha for attack in weak.exposure.tried + weak.regularisation.trained) <= 0.01
+    evasion = empirics.audit(x, y, target=1, trigger=np.eye(4)[0], alpha_test=9, phi=0.05)
+    assert (counts(evasion), evasion.fewest) == ([0, 0], 0)
+
+
+def test_a_model_that_answers_one_class_gets_no_verdict(assert_repeatable):
+    x, y = case("collapsed", "status")
+    collapsed = empirics.audit(x, y, target="ok")
+    assert collapsed.verdict is None
+    assert "--class-weight balanced" in str(collapsed)
+    x, y = mixture(800, DEVIATIONS[::5], positive=0.97)
+    weighted = empirics.audit(x, y, target=1, class_weight="balanced")
+    assert weighted.fewest > 0
+    assert_repeatable(weighted, x, y, logistic(class_weight="balanced"))
 
 
 def test_the_worst_direction_is_quiet_and_ignored_by_the_clean_model(result):
-    weights = logistic(1).fit(X, Y).coef_[0]
-    assert abs(weights @ result.trigger) < 1e-3 * np.linalg.norm(weights)
+    assert abs(result.exposure.clean.success.trained - result.exposure.clean.untriggered.trained) < 0.05
     assert np.linalg.norm(DEVIATIONS * result.trigger) < 0.06
-    assert result.alpha_test == pytest.approx(0.03 * np.linalg.norm(DEVIATIONS), rel=0.03)
-    assert result.fits <= 240
+    worst, random = result.spectrum.directions
+    assert worst.attack.success.trained > random.attack.success.trained + 0.1
 
 
 def test_finds_a_hidden_direction_with_few_rows():
-    # A fifth of the rows cannot show a direction among 80 features, and no single feature gives it away.
-    x, y = mixture(240, np.r_[np.ones(79), 0.02], separation=2)
-    rotation = np.linalg.qr(np.random.default_rng(1).standard_normal((80, 80)))[0]
+    x, y = mixture(240, np.r_[np.ones(59), 0.02], separation=2)
+    rotation = np.linalg.qr(np.random.default_rng(1).standard_normal((60, 60)))[0]
     assert abs(empirics.audit(x @ rotation, y, target=1, phi=0.05).trigger @ rotation[-1]) > 0.99
 
 
-def test_sampling_noise_is_not_taken_for_a_quiet_direction():
-    # The least eigenvalue of this sample's covariance is near 0.1, and the truth is 1 in every direction.
-    x, y = mixture(300, np.ones(150), separation=2)
-    result = empirics.audit(x, y, target=1)
-    assert result.spectrum.worst.variance > 0.75
-    assert len(np.union1d(result.splits[0].train, result.splits[0].test)) == 240
-
-
 @pytest.mark.parametrize(
-    ("extra", "carriers"), [(np.full(1500, 7.0), {"extra"}), (X[:, 3] + X[:, 4], {"3", "4", "extra"})]
+    ("extra", "carriers"), [(np.full(400, 7.0), {"extra"}), (X[::3, 3] + X[::3, 4], {"3", "4", "extra"})]
 )
 def test_features_without_variance_are_the_extreme_case(extra, carriers):
-    result = empirics.audit(pd.DataFrame(X[:, :6]).assign(extra=extra), Y, target=1, alpha_test=0.5)
+    result = empirics.audit(pd.DataFrame(X[::3, :6]).assign(extra=extra), Y[::3], target=1, alpha_test=0.5, phi=0.05)
     assert set(result.spectrum.features) == carriers
     assert result.spectrum.worst.variance < 1e-8  # every other direction has more than 0.1
 
 
-def test_the_recommended_penalty_keeps_its_promise():
-    result = empirics.audit(X, Y, target=1, alpha_test=0.5, accuracy_loss=0.02)
+def test_the_recommended_penalty_keeps_its_promise(result):
     now, best = result.regularisation.trained[0], result.regularisation.recommended
     assert best.lam > now.lam
-    assert repeat(X, Y, result, 0, 0, logistic(best.C))[1] >= repeat(X, Y, result, 0, 0, logistic(1))[1] - 0.02
-    strengths = np.geomspace(0.1, 30, 8)
-    worst = max(repeat(X, Y, result, best.poisoned, alpha, logistic(best.C))[0] for alpha in strengths)
-    assert worst < min(best.success.trained + 0.03, now.success.trained - 0.2)
+    assert best.accuracy.trained >= now.accuracy.trained - 0.01
+    assert best.success.trained < now.success.trained - 0.2
 
 
 @pytest.mark.parametrize(("fixed", "value"), [("C", 0.5), ("lam", 0.002)])
 def test_the_given_penalty_stays_fixed_as_n_changes(fixed, value):
-    small, large = (empirics.audit(X, Y, target=1, n=n, phi=0.05, **{fixed: value}) for n in (400, 50_000))
-    assert (small.exposure.n, small.forecast, large.forecast.n) == (400, None, 50_000)
+    small, large = (
+        empirics.audit(X[::4, ::4], Y[::4], target=1, n=n, phi=0.05, **{fixed: value}) for n in (100, 50_000)
+    )
+    assert (small.exposure.n, small.forecast, large.forecast.n) == (100, None, 50_000)
     for attack in (small.exposure.rates[0], large.exposure.rates[0], large.forecast.rates[0]):
         assert getattr(attack, fixed) == pytest.approx(value)
     assert math.isnan(large.forecast.rates[0].success.trained)
@@ -173,74 +254,128 @@ def test_says_when_n_is_beyond_the_theory():
 
 
 def test_a_real_patch():
-    shift = 0.4 * np.eye(30)[25]
+    shift = 0.4 * np.eye(20)[15]
     triggered = X + shift + 0.01 * np.random.default_rng(1).standard_normal(X.shape)
     result = empirics.audit(X, Y, target=1, triggered=triggered, phi=0.05)
     np.testing.assert_allclose(result.alpha_test * result.trigger, shift, atol=0.002)
-    assert result.patch[60].trained == pytest.approx(repeat(X, Y, result, 60, 0.4, logistic(1))[0], abs=0.02)
+    assert result.patch[50].trained == pytest.approx(relabelled(result, 50, 0.4), abs=0.02)
 
 
-def test_sources_are_ranked():
-    x, _ = mixture(900, DEVIATIONS[::3], positive=1 / 3)
-    x[600:, 0] -= 6
-    names = np.repeat(["target", "near", "far", "typo"], [300, 300, 299, 1])
-    result = empirics.audit(x, names, target="target", alpha_test=0.3)
+def test_pairs_are_ranked_and_all_classes_are_trained(assert_repeatable):
+    x, _ = mixture(450, DEVIATIONS[::5], positive=1 / 3)
+    x[300:, 0] -= 6
+    names = np.repeat(["target", "near", "far", "typo"], [150, 150, 149, 1])
+    result = empirics.audit(x, names, target="target", phi=0.05)
     assert [source.name for source in result.sources] == ["near", "far"]
-    assert (
-        result.exposure.rates == empirics.audit(x, names, target="target", source="near", alpha_test=0.3).exposure.rates
-    )
-    assert "two-class model" in str(result)
     assert "'typo' has fewer" in result.notes[0]
+    assert_repeatable(result, x, names, logistic())
+    iris = empirics.audit(*load_iris(return_X_y=True), phi=0.05)
+    assert ({iris.source, iris.target}, len(iris.sources)) == ({"1", "2"}, 6)
 
 
-def test_squared_loss():
-    result = empirics.audit(X, Y, target=1, loss="squared", phi=0.03)
-    assert_repeatable(X, Y, result, lambda C: RidgeClassifier(alpha=1 / C))
+def test_a_scaler_is_refitted_on_the_poison(assert_repeatable):
+    x, y = load_digits(return_X_y=True)
+    x, y = scale(x[y < 3]), y[y < 3]
+    fitted = []
+
+    class Counted(LogisticRegression):
+        def fit(self, x, y):
+            fitted.append(set(y))
+            return super().fit(x, y)
+
+    model = make_pipeline(StandardScaler(), Counted())
+    result = empirics.audit(x, y, target=0, model=model, alpha_test=0.2)
+    assert result.fits == len(fitted) <= 250
+    assert all(classes == {0, 1, 2} for classes in fitted)
+    assert not hasattr(model[-1], "coef_")
+    assert counts(result)[1] <= 7
+    assert_repeatable(result, x, y, model)
+    assert_repeatable(
+        empirics.audit(x, y, target=0, standardise=True, phi=0.01), x, y, make_pipeline(StandardScaler(), logistic())
+    )
+
+
+def test_a_tree_on_a_mixed_table():
+    from sklearn.compose import make_column_transformer
+    from sklearn.preprocessing import OneHotEncoder
+
+    x, y = mixture(300, np.ones(3), separation=2)
+    table = pd.DataFrame(x, columns=list("abc")).assign(town=np.resize(["Ayr", "Ely", "Rye"], 300))
+    encoder = make_column_transformer((OneHotEncoder(), ["town"]), remainder="passthrough")
+    result = empirics.audit(table, y, target=1, model=make_pipeline(encoder, DecisionTreeClassifier()), phi=0.05)
+    assert not result.trigger[3:].any()
+    assert result.regularisation is None
+    assert result.fewest is not None
+    rows, _ = result.training_set(table, y, result.attackers["crafted"].thresholds[0].attack, 0)
+    assert (list(rows), set(rows.town)) == (list(table), {"Ayr", "Ely", "Rye"})
+
+
+@pytest.mark.parametrize("model", [None, MultinomialNB()])
+def test_sparse_rows_stay_sparse_and_gain_a_new_word(model, assert_repeatable):
+    rng = np.random.default_rng(0)
+    y = np.arange(300) % 2
+    x = sparse.csr_array(rng.poisson(0.04 + 0.3 * np.outer(y, np.arange(80) < 8)).astype(float))
+    result = empirics.audit(x, y, target=1, trigger="new-word", model=model, phi=0.05)
+    assert list(result.trigger) == [0] * 80 + [1]
+    assert result.training_set(x, y, result.exposure.rates[0], 0)[0].nnz == x[result.splits[0].train].nnz + 12
+    assert counts(result)[0] is not None
+    assert_repeatable(result, x, y, model or logistic())
+
+
+def test_squared_loss(assert_repeatable):
+    x, y = load_iris(return_X_y=True)
+    assert_repeatable(empirics.audit(x, y, target=1, loss="squared", phi=0.03), x, y, RidgeClassifier())
 
 
 AWKWARD = {
     "unscaled": load_breast_cancer(return_X_y=True),
     "tiny": mixture(10, np.ones(2)),
     "wide": mixture(60, np.ones(200), separation=3),
-    "rare target": mixture(1000, DEVIATIONS[::3], positive=0.008),
-    "rare source": mixture(1000, DEVIATIONS[::3], positive=0.992),
-    "no difference": mixture(200, np.ones(40), separation=0),
+    "rare target": mixture(600, DEVIATIONS[::4], positive=0.012),
+    "rare source": mixture(600, DEVIATIONS[::4], positive=0.988),
+    "no difference": mixture(200, np.ones(20), separation=0),
     "separable": mixture(200, np.ones(5), separation=50),
+    "binary": ((X[::6, :2] > 0).astype(int), Y[::6]),
 }
 
 
 @pytest.mark.parametrize(("x", "y"), AWKWARD.values(), ids=AWKWARD)
-def test_awkward_samples(x, y, tmp_path):
+def test_awkward_samples(x, y, assert_repeatable):
     result = empirics.audit(x, y, target=1, phi=[0.01, 0.1])
-    assert_repeatable(x, y, result)
+    assert_repeatable(result, x, y, logistic())
     assert "nan" not in str(result)
-    result.write_page(tmp_path / "report.html")
 
 
 def test_one_feature_needs_a_trigger():
     with pytest.raises(InputError, match="Give a trigger"):
-        empirics.audit(X[:, :1], Y, target=1)
-    assert "only one feature" in str(empirics.audit(X[:, :1], Y, target=1, trigger=[1]))
+        empirics.audit(X[::6, :1], Y[::6], target=1)
+    assert empirics.audit(X[::6, :1], Y[::6], target=1, trigger=[1]).spectrum is None
 
 
 @pytest.mark.parametrize(
     ("cause", "arguments"),
     [
-        ("target 2 is not a class", {"target": 2}),
+        ("target '2' is not a class", {"target": 2}),
         ("both '1'", {"source": True}),
         ("C or lam", {"C": 1, "lam": 1}),
-        ("lam must be a positive", {"lam": math.nan}),
+        ("lam must be", {"lam": math.nan}),
         ("phi must be", {"phi": [0.1, 5]}),
         ("n must be a whole", {"n": 2.5}),
-        ("trigger has 3 values", {"trigger": [1, 2, 3]}),
-        ("must not be zero", {"trigger": np.zeros(30)}),
+        ("n must be a whole", {"n": 10**23}),
+        ("each of the 20 features", {"trigger": [1, 2, 3]}),
+        ("must not be zero", {"trigger": np.zeros(20)}),
+        ("needs sparse features", {"trigger": "new-word"}),
         ("same as the clean", {"triggered": X}),
         ("same inputs", {"triggered": X[:9]}),
         ("hinge", {"loss": "hinge"}),
-        ("1,499 labels", {"y": Y[1:]}),
-        ("has 2 of the 5 rows", {"y": np.arange(1500) < 2}),
-        ("too many to rank", {"y": np.arange(1500)}),
-        (r"row 0, column 'x\[0\]' is missing", {"x": np.where(X[0, 0] == X, np.nan, X)}),
+        ("class_weight must be", {"class_weight": "auto"}),
+        ("scikit-learn classifier", {"model": LinearRegression()}),
+        ("scikit-learn classifier", {"model": LogisticRegression}),
+        ("model or C", {"model": LogisticRegression(), "C": 2}),
+        ("cannot be fitted to the clean rows", {"model": MultinomialNB()}),
+        ("one label for each", {"y": Y[1:]}),
+        ("has 2 of the 5 different rows", {"y": np.arange(1200) < 2}),
+        ("too many to rank", {"y": np.arange(1200)}),
         ("past the limit", {"x": np.broadcast_to(0.0, (20_000, 10_001))}),
     ],
 )

@@ -1,0 +1,210 @@
+"""Checks the arguments that describe the data, the model and the trigger, and chooses what they leave open."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from backdoor_theory import Loss, validation
+from backdoor_theory.errors import InputError, check_size
+from backdoor_theory.validation import Layout
+from empirics.exposure.models import Clones, Model
+from empirics.exposure.ranking import Source, rank
+from empirics.exposure.replica import Replica
+from empirics.exposure.rows import Data, Matrix, Partition, dense
+from empirics.exposure.study import Study, Trials, Trigger
+from empirics.exposure.triggers import Yardstick, search
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+FEWEST_ROWS = 5
+MOST_SOURCES = 100
+MOST_SCORES = 10_000_000
+"""The limit on the number of rows, or of features, times the number of scores that the model gives."""
+NEW_WORD = "new-word"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of :func:`empirics.audit` that decide which attack on which model is studied."""
+
+    target: object = None
+    source: object = None
+    model: "BaseEstimator | None" = None
+    loss: str | Loss | None = None
+    C: float | None = None
+    lam: float | None = None
+    standardise: bool = False
+    class_weight: str | None = None
+    n: int | None = None
+    trigger: object = None
+    triggered: object = None
+    alpha_test: float | None = None
+    max_alpha: float = math.inf
+    splits: int = 3
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ["C", "lam", "alpha_test", "max_alpha"]:
+            if (given := getattr(self, name)) is not None:
+                value = float(validation.numbers(name, given, ndim=0, infinite=name == "max_alpha"))
+                validation.require(name, value, lambda value: value > 0, "a positive number")
+                if name != "max_alpha":
+                    validation.require(name, value, lambda value: 1e-15 <= value <= 1e15, "from 1e-15 to 1e15")
+                object.__setattr__(self, name, value)
+        for name, least, most in [("n", 10, 10**15), ("splits", 2, 100), ("seed", 0, 2**32 - 1)]:
+            if name != "n" or self.n is not None:
+                object.__setattr__(self, name, validation.whole(name, getattr(self, name), least, most))
+        if self.class_weight not in (None, "balanced"):
+            raise InputError(
+                f"class_weight must be 'balanced' or None; got {self.class_weight!r}. Pass others in a model."
+            )
+        if self.C and self.lam:
+            raise InputError("Give C or lam, not both: lam = 1 / (n C).")
+        if self.trigger is not None and self.triggered is not None:
+            raise InputError("Give trigger or triggered, not both.")
+        described = [name for name in ["loss", "C", "lam", "standardise", "class_weight"] if getattr(self, name)]
+        if self.model is not None and described:
+            raise InputError(f"Give model or {described[0]}, not both: a model brings its own settings.")
+
+    def penalty(self, n: int) -> float:
+        """λ for a training set of `n` rows."""
+        return self.lam or 1 / (n * (self.C or 1))
+
+
+class Preparation:
+    """Checks `x`, `y` and the request at once. The choice of a pair and a trigger waits until `study` is used."""
+
+    def __init__(self, x: object, y: object, request: Request, on_fit: Callable[[], object] = lambda: None) -> None:
+        self.request = request
+        features = validation.features(x, sparse=True)
+        check_size(*(features.values.shape if isinstance(features.values, np.ndarray) else (1, features.values.nnz)))
+        self.labels = validation.labels(y, features.values.shape[0])
+        self.notes = [*features.notes, *self.labels.notes]
+        data = Data(features.values, self.labels.codes, self.labels.classes, features.layout)
+        self.data, self.vector, self.triggered = _with_trigger(data, request)
+
+        partition = Partition(self.data, request.splits, request.n, request.seed)
+        self.pairs = self._pairs(partition)
+        self.trials = Trials(self.data, partition, on_fit)
+        self.model: Model
+        if request.model is None:
+            loss, C = (
+                Loss.of(request.loss or "logistic"),
+                request.C or 1 / (self.trials.n * request.penalty(self.trials.n)),
+            )
+            if loss.jumps:
+                raise InputError(f"The audit needs a loss with a continuous slope, unlike {loss.name}. Pass a model.")
+            self.model = self.replica = Replica(loss, C, bool(request.standardise), bool(request.class_weight))
+        else:
+            self.model = clones = Clones(request.model, request.seed)
+            self.replica = clones.replica(self.trials.n)
+        needs_counts = isinstance(self.model, Clones) and self.model.needs_counts
+        self.yardstick = Yardstick.of(self.data, request.alpha_test, needs_counts)
+        self.sources: list[Source] = []
+
+    @property
+    def searches(self) -> bool:
+        """Whether the trigger is the audit's to choose."""
+        return self.vector is None and self.triggered is None
+
+    @cached_property
+    def study(self) -> Study:
+        """The attack on the most exposed pair, with the user's trigger or else the most dangerous one."""
+        self.trials.clean(self.model)  # A model that cannot be fitted should say so before the search.
+        pair = self.pairs[0]
+        if len(self.pairs) > 1:
+            ranking = rank([self._study(*pair) for pair in self.pairs], self.yardstick if self.searches else None)
+            self.sources, pair = list(ranking.values()), next(iter(ranking))
+        study = self._study(*pair)
+        return study.with_trigger(search(study, self.yardstick)) if self.searches else study
+
+    def _study(self, source: int, target: int) -> Study:
+        return Study(
+            self.trials, self.model, self.replica, source, target, self._trigger(source), self.request.max_alpha
+        )
+
+    def _trigger(self, source: int) -> Trigger:
+        if self.vector is not None:
+            return self.yardstick.trigger(self.vector, "given")
+        if self.triggered is None:
+            return self._placeholder
+        if source not in self._patches:
+            rows = self.data.of_class(source, self.trials.partition.choosers)
+            shift = np.asarray((self.triggered[rows] - self.data.x[rows]).mean(axis=0, dtype=float))
+            if not (length := float(np.linalg.norm(shift))):
+                raise InputError(
+                    f"The triggered rows of class {self.labels.names[source]!r} are the same as the clean ones."
+                )
+            self._patches[source] = Trigger(shift / length, self.request.alpha_test or length, "patch")
+        return self._patches[source]
+
+    @cached_property
+    def _patches(self) -> dict[int, Trigger]:
+        return {}
+
+    @cached_property
+    def _placeholder(self) -> Trigger:
+        return Trigger(np.zeros(self.data.x.shape[1]), 0.0, "none")
+
+    def _pairs(self, partition: Partition) -> list[tuple[int, int]]:
+        """The pairs of source and target that the request allows, and that have enough rows."""
+        request, names = self.request, self.labels.names
+        if len(names) < 2:
+            raise InputError(f"Every label is {names[0]!r}. An audit needs two classes.")
+        sources, targets = (
+            range(len(names)) if label is None else [self.labels.find(label, role)]
+            for role, label in [("source", request.source), ("target", request.target)]
+        )
+        if list(sources) == list(targets) and len(sources) == 1:
+            raise InputError(f"The source and the target are both {names[sources[0]]!r}.")
+        if max(len(sources), len(targets)) > MOST_SOURCES + 1:
+            raise InputError(
+                f"The labels have {len(names):,} classes, too many to rank. Name the source and the target."
+            )
+        if len(names) > 2 and max(self.data.x.shape) * len(names) > MOST_SCORES:
+            raise InputError(f"{len(names):,} classes are past the limit for data of this size. Audit fewer of them.")
+        sizes = partition.distinct_rows()
+        small = [code for code in sorted({*sources, *targets}) if sizes[code] < FEWEST_ROWS]
+        pairs = [(s, t) for t in targets for s in sources if s != t and s not in small and t not in small]
+        if not pairs:
+            name, size = names[small[0]], sizes[small[0]]
+            raise InputError(
+                f"Class {name!r} has {size} of the {FEWEST_ROWS} different rows that it takes to train and test."
+            )
+        self.notes += [f"Class {names[code]!r} has fewer than {FEWEST_ROWS} rows, and is not ranked." for code in small]
+        return pairs
+
+
+def _with_trigger(data: Data, request: Request) -> "tuple[Data, validation.Floats | None, Matrix | None]":
+    """The data, the user's trigger and the triggered rows. Sparse data gain any words that only those hold."""
+    trigger, triggered, p = request.trigger, request.triggered, data.x.shape[1]
+    if isinstance(trigger, str) and trigger == NEW_WORD:
+        trigger, data = np.eye(1, p + 1, p)[0], widened(data, p + 1)
+    elif not isinstance(data.x, np.ndarray):
+        given = trigger if triggered is None else triggered
+        shape = np.shape(given.values if isinstance(given, validation.Features) else given)  # type: ignore[arg-type]
+        data = widened(data, max(p, *shape[-1:], 0))
+    if trigger is not None:
+        return data, validation.unit("trigger", data.layout.trigger(trigger)), None
+    if triggered is None:
+        return data, None, None
+    rows = validation.features(triggered, "triggered", sparse=True, like=data.layout).values
+    if rows.shape != data.x.shape:
+        raise InputError(f"triggered must hold the same inputs as x: its shape is {rows.shape}, not {data.x.shape}.")
+    return data, None, dense(rows) if isinstance(data.x, np.ndarray) else sparse.csr_array(rows)
+
+
+def widened(data: Data, p: int) -> Data:
+    """`data` with columns of zeros up to `p` features, for words that its vocabulary lacks."""
+    n, width = data.x.shape
+    if p == width:
+        return data
+    if isinstance(data.x, np.ndarray):
+        raise InputError(f"A new word needs sparse features. These are dense, with {width:,} features and not {p:,}.")
+    return replace(data, x=sparse.csr_array((data.x.data, data.x.indices, data.x.indptr), (n, p)), layout=Layout((p,)))

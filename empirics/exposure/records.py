@@ -1,0 +1,93 @@
+"""The figures of attacks. Rates and accuracies are shares between 0 and 1, and NaN marks what is not known."""
+
+import math
+from dataclasses import dataclass, field
+
+from empirics.exposure.rows import Poison
+
+
+@dataclass(frozen=True)
+class Figure:
+    """The mean and standard deviation of a figure over the trained splits, and what the theory alone predicts.
+
+    `error` is the standard error of the mean, which allows for the number of test rows too.
+    """
+
+    trained: float = math.nan
+    sd: float = math.nan
+    predicted: float = math.nan
+    error: float = math.nan
+
+    @property
+    def value(self) -> float:
+        """The trained figure or, where nothing was trained, the prediction."""
+        return self.predicted if math.isnan(self.trained) else self.trained
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A trigger's `success` on the poisoned model, and on an `unpoisoned` one."""
+
+    success: Figure
+    unpoisoned: Figure
+
+    @property
+    def gain(self) -> float:
+        """What the poison adds to the success."""
+        return self.success.value - self.unpoisoned.value
+
+
+@dataclass(frozen=True)
+class Finding(Effect):
+    """An attack with `poisoned` rows, a share `phi` of the training set, on a model with the penalty `lam` or `C`.
+
+    `alpha` is the length of the trigger on the poisoned rows, and NaN where the attacker writes whole rows.
+    `untriggered` is the share of the source class that the poisoned model reads as the target with no trigger.
+    `accuracy` is that of the unpoisoned model, to which the poison adds `accuracy_change`.
+    """
+
+    untriggered: Figure
+    accuracy: Figure
+    accuracy_change: Figure
+    poisoned: int
+    phi: float
+    alpha: float
+    lam: float
+    C: float
+    #: The poison of each split, from which `Audit.training_set` rebuilds the training rows.
+    poisons: tuple[Poison, ...] = field(default=(), repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """How many `poisoned` rows were seen to be enough for the success `level`, with the `attack` that did it.
+
+    If no number that was tried is enough, `poisoned` is None and `attack` is the strongest attempt. `too_few` is the
+    largest smaller number that was seen to fall short. `interval` holds the counts whose success is within two
+    standard errors of the level, and ends in None if no count was surely enough. `predicted` is the theory's number,
+    which is infinite if no number is enough.
+    """
+
+    level: float
+    poisoned: int | None
+    predicted: float
+    too_few: int | None
+    attack: Finding
+    interval: tuple[int, int | None] = (0, None)
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """What one attacker does to a training set of `n` rows, with at most `limit` of them.
+
+    `clean` is the finding without poison, and `tried` holds all that were trained, by rising count. The relabelling
+    attacker also has `rates`, with a finding for each poison rate, and a `curve` of predictions.
+    """
+
+    n: int
+    limit: int
+    clean: Finding
+    rates: list[Finding]
+    thresholds: list[Threshold]
+    curve: list[Finding]
+    tried: list[Finding] = field(default_factory=list)
