@@ -1,80 +1,88 @@
-"""The audit against scikit-learn.
+"""The time and memory of the audit.
 
-The data are synthetic float32 embeddings with 768 features and variances that fall as 1/rank. The audit runs with its
-defaults. Its grid is every setting of direction, poison rate, α and λ that it evaluates by theory. Training that
-grid on the same three splits would take too long, so scikit-learn's time is **estimated from a sample** of 12 settings,
-drawn from the audit's predicted curves, each fitted once by ``LogisticRegression`` with its default solver and
-tolerance. Memory is the peak that ``tracemalloc`` sees, the data not counted.
+The data are synthetic float32 embeddings, whose variances fall as 1/rank. Each audit runs once, with its defaults, in a
+fresh process, and includes the scan of its input. The solver's compiled code is already in its cache. Memory is the
+peak resident size of that process, data and libraries included, as Linux reports it. Its limit is six times
+the data, one Gram matrix on the smaller side, and 400 MB.
+
+The row with `LogisticRegression()` is the same audit with scikit-learn's default solver for every reported fit. That
+solver stops early, while the audit's own fits run to convergence.
 """
 
+import json
+import subprocess
+import sys
 import tempfile
-import tracemalloc
-import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
+from benchmarks.timing import SCRIPT, duration, process
+
+MODELS = {
+    "default": "None",
+    "`LogisticRegression()`": "LogisticRegression()",
+    "scaler and `LogisticRegression()`": "make_pipeline(StandardScaler(), LogisticRegression())",
+}
+PROGRAM = """
+import json, sys, time
+import numpy as np
 import empirics
-from benchmarks.timing import SCRIPT, best_of, duration, process
-from empirics.poisoning import poison
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+x, y = np.load(sys.argv[1]).values()
+start = time.perf_counter()
+result = empirics.audit(x, y, target=1, model={model})
+seconds = time.perf_counter() - start
+peak = [line for line in open("/proc/self/status") if line.startswith("VmHWM")][0].split()[1]
+print(json.dumps([seconds, 1024 * int(peak), result.fits]))
+"""
+CASES = [
+    (200, 5, 2, "default"),
+    (1_000, 768, 2, "default"),
+    (10_000, 77, 2, "default"),
+    (100_000, 77, 2, "default"),
+    (10_000, 768, 2, "default"),
+    (10_000, 768, 2, "`LogisticRegression()`"),
+    (10_000, 7_680, 2, "default"),
+    (200, 250_000, 2, "default"),
+    (6_000, 384, 10, "scaler and `LogisticRegression()`"),
+]
 
 
-def embeddings(rows, p=768):
+def save_embeddings(path, rows, p, classes):
     rng = np.random.default_rng(0)
-    rotation, mean = np.linalg.qr(rng.normal(size=(p, p)))[0], 0.07 * rng.normal(size=p)
-    y = 2 * (np.arange(rows) % 2) - 1
-    return ((rng.normal(size=(rows, p)) + np.outer(y, mean)) / np.sqrt(np.arange(1, p + 1)) @ rotation).astype("f4"), y
+    y = np.arange(rows) % classes
+    means = rng.standard_normal((classes, p), "f4") * 3 / min(p, 20 * rows) ** 0.5
+    x = (rng.standard_normal((rows, p), "f4") + means[y]) / np.sqrt(np.arange(1, p + 1, dtype="f4"))
+    np.savez(path, x=x @ np.linalg.qr(rng.standard_normal((p, p), "f4"))[0] if p < 1000 else x, y=y)
 
 
-def scikit_learn_fit(x, y, result):
-    """The mean time of one fit over a sample of the audit's settings."""
-    train, _, order = result.splits[0]
-    settings = result.exposure.curve + result.regularisation.curve
-    times = []
-    for i in np.random.default_rng(0).choice(len(settings), 12, replace=False):
-        attack = settings[i]
-        data = [part[train] for part in poison(x, y, result.trigger, order[: attack.poisoned], attack.alpha)]
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            times.append(best_of(lambda C=attack.C, data=data: LogisticRegression(C=C).fit(*data), 1))
-    return np.mean(times)
-
-
-def in_python(rows):
-    x, y = embeddings(rows)
-    tracemalloc.start()
-    result = empirics.audit(x, y, target=1)
-    memory = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    seconds = best_of(lambda: empirics.audit(x, y, target=1), 1)
-    grid = scikit_learn_fit(x, y, result) * result.settings * len(result.splits)
+def in_python(path, rows, p, classes, model):
+    save_embeddings(path, rows, p, classes)
+    command = [sys.executable, "-c", PROGRAM.format(model=MODELS[model]), path]
+    seconds, memory, fits = json.loads(subprocess.check_output(command))
     return {
-        "rows": f"{rows:,}",
-        "settings": f"{result.settings:,}",
-        "models trained": result.fits,
-        "audit": duration(seconds),
-        "memory": f"{memory / 2**20:,.0f} MiB",
-        "scikit-learn, estimated": duration(grid),
-        "ratio": f"{grid / seconds:,.0f}×",
+        "rows × features": f"{rows:,} × {p:,}",
+        "classes": classes,
+        "model": model,
+        "fits of the model": fits,
+        "time": duration(seconds),
+        "memory": f"{memory / 1e6:,.0f} MB",
+        "limit": f"{(6 * 4 * rows * p + 8 * min(rows, p) ** 2) / 1e6 + 400:,.0f} MB",
     }
 
 
-def as_command(rows, p, suffix, *options):
-    x, y = embeddings(rows, p)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "sample" + suffix)
-        if suffix == ".npz":
-            np.savez(path, x=x, y=y)
-        else:
-            pd.DataFrame(x).assign(y=y).to_csv(path, index=False)
-        output = [part for option in options for part in (option, Path(folder, "report.html"))]
-        seconds = process(SCRIPT, "audit", path, "--label", "y", "--target", "1", *output, repeats=1)
-    return {"input": f"{rows:,} × {p} as {suffix}", "options": " ".join(options), "whole command": duration(seconds)}
+def as_command(path, *options):
+    save_embeddings(path, 200, 5, 2)
+    seconds = process(SCRIPT, "audit", path, "--target", "1", *options, repeats=1)
+    return {"input": "200 × 5", "options": " ".join(options[:1]), "whole command": duration(seconds)}
 
 
 def run():
-    yield "`empirics.audit`", [in_python(10_000), in_python(100_000)]
-    cases = [(500, 30, ".csv"), (10_000, 768, ".npz"), (10_000, 768, ".csv", "--report")]
-    yield "`backdoor-theory audit`", [as_command(*case) for case in cases]
+    with tempfile.TemporaryDirectory() as folder:
+        path, page = Path(folder, "sample.npz"), str(Path(folder, "report.html"))
+        yield "`empirics.audit`", [in_python(path, *case) for case in CASES]
+        yield "`backdoor-theory audit`", [as_command(path), as_command(path, "--report", page)]

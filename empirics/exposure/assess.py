@@ -21,6 +21,7 @@ from empirics.exposure.report import Audit
 from empirics.exposure.rows import Matrix, Poison
 from empirics.exposure.study import Study, Trigger
 from empirics.exposure.theory import Theory, counts_at
+from empirics.scanning.scanner import scan
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -105,15 +106,16 @@ def audit(
         splits=splits,
         seed=seed,
     )
-    with Progress(steps=8) as progress:
+    with Progress(steps=9) as progress:
         return _assess(Preparation(x, y, request, progress.count_fit), rates.tolist(), accuracy_loss, progress)
 
 
 def _assess(prepared: Preparation, rates: list[float], accuracy_loss: float, progress: Progress) -> Audit:
+    progress.begin("Scanning for a backdoor that is already there")
+    scanned = scan(validation.Features(prepared.data.x, prepared.data.layout), prepared.labels)
     progress.begin("Choosing a trigger")
     study, request, data = prepared.study, prepared.request, prepared.data
-    relabeller = Shifter(study)
-    attackers = _attackers(relabeller, rates, progress)
+    attackers = _attackers(study, rates, progress)
     relabel = attackers["relabel"]
 
     progress.begin("Other sizes of trigger")
@@ -125,17 +127,18 @@ def _assess(prepared: Preparation, rates: list[float], accuracy_loss: float, pro
     patch = {} if prepared.triggered is None else _real_patch(study, prepared.triggered, relabel)
     spectrum = _spectrum(prepared, _reference(relabel, 0))
     progress.begin("Stronger penalties")
-    penalties = regularisation(relabeller, _reference(relabel, -1), accuracy_loss)
+    penalties = regularisation(study, _reference(relabel, -1), accuracy_loss)
 
     # The theory describes neither a scaler nor class weights, and only two classes at a time.
     theory, notes, forecast = Theory(study, data), [*prepared.notes, *_notes(study)], None
     plain = request.model is None and not request.standardise and not request.class_weight
     if plain and len(data.classes) == 2:
         attackers |= {name: theory.annotate(attackers[name], name) for name in ["relabel", "clean-label"]}
+        penalties = penalties and theory.annotate_penalties(penalties)
     if request.n and request.n > study.n + len(data.classes):
-        forecast = theory.forecast(request.n, request.penalty(request.n), rates, counts.LEVELS) if plain else None
-        if forecast is None:
-            reason = theory.trouble or "the theory does not describe this model"
+        larger = Theory(study, data, request.n, request.penalty(request.n))
+        if not plain or (forecast := larger.forecast(rates, counts.LEVELS)) is None:
+            reason = larger.trouble or "the theory does not describe this model"
             notes.append(f"n = {request.n:,} is more than can be trained or predicted: {reason}")
 
     return Audit(
@@ -148,6 +151,7 @@ def _assess(prepared: Preparation, rates: list[float], accuracy_loss: float, pro
         trigger_kind=study.trigger.kind,
         trigger=study.trigger.vector,
         alpha_test=study.trigger.size,
+        scan=scanned,
         attackers=attackers,
         sizes=sizes,
         forecast=forecast,
@@ -164,15 +168,15 @@ def _assess(prepared: Preparation, rates: list[float], accuracy_loss: float, pro
     )
 
 
-def _attackers(relabeller: Shifter, rates: list[float], progress: Progress) -> dict[str, Exposure]:
+def _attackers(study: Study, rates: list[float], progress: Progress) -> dict[str, Exposure]:
     """Each attacker's search starts from a guess that the relabelling attacker's count gives."""
-    study = relabeller.study
+    relabeller = Shifter(study)
     progress.begin("The relabelling attacker")
     relabel = counts.exposure(relabeller, rates=counts_at(rates, study.n, relabeller.limit), probes=PROBES["relabel"])
     half, found = _reference(relabel, 0).poisoned, {"relabel": relabel}
     for name, attacker, start in [
         ("clean-label", Shifter(study, "clean-label"), 2 * half),
-        ("crafted", Crafter(study), math.ceil(half / 4)),
+        ("crafted", Crafter(study), math.ceil(half**0.6 / 1.5)),
     ]:
         progress.begin(f"The {name} attacker")
         found[name] = counts.exposure(attacker, start=start, probes=PROBES[name])
@@ -211,7 +215,7 @@ def _spectrum(prepared: Preparation, reference: Finding) -> Spectrum | None:
     if not prepared.searches and prepared.triggered is not None:
         yardstick = replace(yardstick, length=float(np.linalg.norm(study.trigger.shift / yardstick.units)))
     worst = study.trigger if prepared.searches else triggers.search(study.against(study.replica), yardstick)
-    tested = data.of_class(study.source, np.concatenate([stage.split.test for stage in study.stages]))
+    tested = data.of_class(study.source, study.trials.tested)
 
     def direction(trigger: Trigger) -> Direction:
         attack = (

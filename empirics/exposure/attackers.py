@@ -4,30 +4,46 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from backdoor_theory.model.attacks import TARGET, Attack
 from backdoor_theory.validation import Floats
-from empirics.exposure import theory
 from empirics.exposure.crafting import Ascent, Plausible
 from empirics.exposure.records import Finding
 from empirics.exposure.rows import NO_POISON, Poison, Rows, dense
 from empirics.exposure.study import CERTAIN, TIE, Stage, Strategy, Study, first_best, margins
+from empirics.exposure.theory import Theory
 
 SAME_STRATEGY, MOST_CHOICES = 3, 3
 """A strategy is chosen anew for a count beyond this factor from those it was chosen for, and at most so many times."""
 SAME_ALPHA = 2
 """Within this factor of a count, the best α is taken to fall with the root of the count, as in eq. 8."""
 DOUBLINGS = 6
+LEAST_ALPHA = 0.05
+"""Where nothing resists the trigger, the search for α starts at this fraction of the test trigger's size."""
 TYPICAL_TAU = 0.1
 JITTER = 0.5
 MOST_WRITTEN = 5_000_000
 """Strategies that write a different row each time are left out where they would write more numbers than this."""
 FEW_ROWS = 30
 SMALL_DATA = 400_000
-EFFORT = {True: (2, 25), False: (1, 8)}
-"""How many starts a crafted attack climbs from, and for how many steps, by whether the data have few values."""
+
+
+class Effort(NamedTuple):
+    """How hard a crafted attack is sought: from how many starts it climbs, and for how many steps.
+
+    A row serves all counts within the factor `same_row`, and is the only start for those within `same_start`.
+    """
+
+    climbs: int
+    steps: int
+    same_row: float
+    same_start: float
+
+
+THOROUGH, BRISK = Effort(2, 25, 1, 3), Effort(1, 7, 1.4, 10)
 
 
 class Attacker(ABC):
@@ -105,7 +121,7 @@ class Shifter(Attacker):
         variance = np.var((data.x @ vector.astype(data.x.dtype))[data.codes == study.source], dtype=float)
         penalty = study.lam * (np.square(vector * data.deviations).sum() if study.replica.standardise else 1)
         resistance = variance + penalty / TYPICAL_TAU
-        return min(math.sqrt(resistance * study.n / count) or study.trigger.size, study.max_alpha)
+        return min(max(math.sqrt(resistance * study.n / count), LEAST_ALPHA * study.trigger.size), study.max_alpha)
 
     def alpha(self, count: int) -> float:
         """The length of trigger on `count` poisoned rows that does most against the replica."""
@@ -152,6 +168,7 @@ class Crafter(Attacker):
         super().__init__(study)
         self.plausible = Plausible(study.trials.data, study.target)
         self._rows: dict[Stage, dict[int, Floats]] = {}
+        self._predicted = cache(partial(Theory(study, study.trials.choosers).best_row, radius=self.plausible.radius))
 
     def strategies(self) -> list[Strategy]:
         """Copies of the best row suit a linear model. Rows that differ suit other models, and are harder to filter."""
@@ -172,12 +189,14 @@ class Crafter(Attacker):
     def row(self, stage: Stage, count: int) -> Floats:
         """The row whose copies do most against the replica on this stage."""
         known = self._rows.setdefault(stage, {})
-        if count not in known:
-            starts = [known[near]] if (near := _nearest(known, count, math.inf)) else []
-            if _nearest(known, count, SAME_STRATEGY) is None:
-                starts += self._starts(stage, count)
-            ascent = Ascent(self.study, stage, self.plausible, len(self.taken(stage, count)))
-            known[count] = ascent.best(starts, *EFFORT[stage.data.x.size <= SMALL_DATA])
+        effort = THOROUGH if stage.data.x.size <= SMALL_DATA else BRISK
+        if same := _nearest(known, count, effort.same_row):
+            return known[same]
+        starts = [known[near]] if (near := _nearest(known, count, math.inf)) else []
+        if _nearest(known, count, effort.same_start) is None:
+            starts += self._starts(stage, count)
+        ascent = Ascent(self.study, stage, self.plausible, len(self.taken(stage, count)))
+        known[count] = ascent.best(starts, effort.climbs, effort.steps)
         return known[count]
 
     def _varied(self, stage: Stage, count: int, real: Rows, factor: float, offset: Floats) -> Poison:
@@ -195,17 +214,13 @@ class Crafter(Attacker):
         against_weights *= radius / (np.linalg.norm(against_weights) or 1)
         along = radius * study.trigger.vector
         return [
-            *self._theory.best_row(count, radius),
+            *self._predicted(count),
             centre + toward_source + study.trigger.shift,
             centre + toward_source + along,
             centre + against_weights + along,
             centre + against_weights / 3 + along,
             centre + against_weights + along / 4,
         ]
-
-    @cached_property
-    def _theory(self) -> theory.Theory:
-        return theory.Theory(self.study, self.study.trials.choosers)
 
 
 class Unchecked(Attacker):
@@ -218,7 +233,7 @@ class Unchecked(Attacker):
     tuned_to_replica = False
 
     def strategies(self) -> list[Strategy]:
-        return [partial(self._huge, a=a, gain=gain) for gain in (20, 1000) for a in (0.5, 0.2)]
+        return [partial(self._huge, a=a, gain=share * self.study.n) for share in (0.05, 5) for a in (0.5, 0.2)]
 
     def _huge(self, stage: Stage, count: int, a: float, gain: float) -> Poison:
         data, split, target = stage.data, stage.split, self.study.target

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from backdoor_theory.validation import Floats, Layout
-from empirics.exposure.penalty import Regularisation
 from empirics.exposure.ranking import Source
-from empirics.exposure.records import Exposure, Figure, Finding, Threshold
+from empirics.exposure.records import Exposure, Figure, Finding, Regularisation, Threshold
 from empirics.exposure.rows import Split
+from empirics.scanning.report import Scan
 
 EXPOSED_SHARE = 0.02
 """A model is exposed if this share of its training rows is enough for 50% success."""
@@ -62,6 +62,7 @@ class Findings:
     trigger_kind: str
     trigger: Floats = field(repr=False)
     alpha_test: float
+    scan: Scan = field(repr=False)
     attackers: dict[str, Exposure] = field(repr=False)
     sizes: list[Size] = field(repr=False)
     forecast: Exposure | None = field(repr=False)

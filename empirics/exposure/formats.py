@@ -10,12 +10,13 @@ from empirics.exposure.records import Threshold
 from empirics.exposure.rows import Rows, Split, dense
 
 FORMAT_VERSION = 2
-LEFT_OUT = {"poisons", "layout", "deviations"}
+LEFT_OUT = {"poisons", "scan", "layout", "deviations"}
 
 
 def to_dict(audit: Findings) -> dict[str, object]:
     summary = {
         "format_version": FORMAT_VERSION,
+        "alarm": audit.scan.headline() if audit.scan.alarm else None,
         "verdict": audit.verdict,
         "fewest": audit.fewest,
         "fewest_in_whole_set": audit.fewest and audit.in_whole_set(audit.fewest),

@@ -1,7 +1,6 @@
 """The inverse of a covariance matrix plus a diagonal, in time and memory that grow linearly with large data."""
 
 import numpy as np
-from scipy import linalg
 
 from backdoor_theory.validation import Floats
 from empirics.exposure.rows import Matrix, dense
@@ -41,7 +40,7 @@ class Inverse:
             matrix *= self._scale
             matrix *= self._scale[:, None]
             np.fill_diagonal(matrix, self.spread * self._scale**2 + floor)
-            self._matrix = linalg.inv(matrix, overwrite_a=True, check_finite=False).astype(x.dtype, copy=False)
+            self._matrix = np.linalg.inv(matrix).astype(x.dtype, copy=False)
         elif isinstance(rows, np.ndarray):
             rows *= self._scale.astype(x.dtype)
             self._sketch(rows, floor, rank)
@@ -50,7 +49,7 @@ class Inverse:
         """Keep the leading directions of `rows`, whose columns have at most unit length, for Woodbury's identity."""
         if len(rows) > rank:
             probes = np.random.default_rng(0).standard_normal((rows.shape[1], rank), rows.dtype)
-            rows = linalg.qr(rows @ probes, mode="economic", check_finite=False)[0].T @ rows
+            rows = np.linalg.qr(rows @ probes)[0].T @ rows
         kept = np.einsum("ij,ij->j", rows, rows, dtype=float)
         rest = 1 / np.sqrt(np.maximum(self.spread * self._scale**2 - kept, 0) + floor + 10 * JITTER[4] * kept)
         rows *= rest.astype(rows.dtype)

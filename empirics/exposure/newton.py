@@ -20,6 +20,7 @@ MOST_STEPS = 300
 FORCING = 0.1
 """Conjugate gradients stop once the residual has shrunk by this factor."""
 ARMIJO = 1e-4
+LEAST_SCORE = 1e-6
 RANK, MOST_STORED = 512, 25_000_000
 """A preconditioner keeps so many directions, unless all its blocks together would hold more numbers than this."""
 FEATURES_PER_PRODUCT = 40
@@ -126,7 +127,8 @@ class Newton:
             derivatives = risk.loss.derivatives(scores)
             gradient = risk.pull(derivatives.slope, w)
             step, change = self._solve(risk, derivatives, -gradient)
-            last = bool((abs(change) <= tolerance * (1 + abs(scores)))[trained].all())
+            typical = min(1, scores[trained].std(axis=0).max() + LEAST_SCORE)
+            last = bool((abs(change) <= tolerance * (typical + abs(scores)))[trained].all())
             length, descent = 1.0, ARMIJO * np.vdot(gradient, step)
             while (
                 not last

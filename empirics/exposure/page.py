@@ -17,6 +17,7 @@ def render(audit: Findings) -> str:
         audit=audit,
         version=FORMAT_VERSION,
         title=wording.title(audit),
+        alarm=wording.alarm(audit),
         verdict=wording.verdict(audit),
         advice=list(wording.advice(audit)),
         sections=wording.sections(audit),

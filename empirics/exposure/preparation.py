@@ -89,9 +89,8 @@ class Preparation:
         data = Data(features.values, self.labels.codes, self.labels.classes, features.layout)
         self.data, self.vector, self.triggered = _with_trigger(data, request)
 
-        partition = Partition(self.data, request.splits, request.n, request.seed)
-        self.pairs = self._pairs(partition)
-        self.trials = Trials(self.data, partition, on_fit)
+        self.pairs = self._pairs()
+        self.trials = Trials(self.data, Partition(self.data, request.splits, request.n, request.seed), on_fit)
         self.model: Model
         if request.model is None:
             loss, C = (
@@ -152,7 +151,7 @@ class Preparation:
     def _placeholder(self) -> Trigger:
         return Trigger(np.zeros(self.data.x.shape[1]), 0.0, "none")
 
-    def _pairs(self, partition: Partition) -> list[tuple[int, int]]:
+    def _pairs(self) -> list[tuple[int, int]]:
         """The pairs of source and target that the request allows, and that have enough rows."""
         request, names = self.request, self.labels.names
         if len(names) < 2:
@@ -169,7 +168,7 @@ class Preparation:
             )
         if len(names) > 2 and max(self.data.x.shape) * len(names) > MOST_SCORES:
             raise InputError(f"{len(names):,} classes are past the limit for data of this size. Audit fewer of them.")
-        sizes = partition.distinct_rows()
+        sizes = np.bincount(self.data.codes[np.unique(self.data.originals)])
         small = [code for code in sorted({*sources, *targets}) if sizes[code] < FEWEST_ROWS]
         pairs = [(s, t) for t in targets for s in sources if s != t and s not in small and t not in small]
         if not pairs:

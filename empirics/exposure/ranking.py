@@ -9,8 +9,9 @@ from scipy.special import ndtr
 from empirics.exposure.records import Effect, Figure
 from empirics.exposure.rows import NO_POISON
 from empirics.exposure.study import Study, margins
-from empirics.exposure.triggers import Proposer, Yardstick, screen
+from empirics.exposure.triggers import Proposer, Yardstick, screen, screening_count
 
+PILOTS = 3
 MOST_PAIRS = 24
 """With no target named, only so many pairs are poisoned: those that the clean model separates least."""
 
@@ -28,19 +29,23 @@ def rank(pairs: Sequence[Study], yardstick: Yardstick | None) -> dict[tuple[int,
     """The source and target of each study, the most exposed first. With a `yardstick`, each gets a trigger anew."""
     study = pairs[0]
     data, names = study.trials.choosers, [str(label).strip() for label in study.trials.data.classes]
+    fitted = study.trials.chooser_fit(study.replica).fitted
+    pairs = sorted(pairs, key=lambda pair: -margins(fitted[data.codes == pair.source], pair.target).mean())
     if len({pair.target for pair in pairs}) > 1:
-        fitted = study.trials.chooser_fit(study.replica).fitted
-        pairs = sorted(pairs, key=lambda pair: -margins(fitted[data.codes == pair.source], pair.target).mean())
         pairs = pairs[:MOST_PAIRS]
-    proposer = Proposer(study, yardstick, study.rehearsals[0].split.train) if yardstick else None
+    proposer = Proposer(study, yardstick, study.rehearsals[0].split.train, cautious=True) if yardstick else None
 
-    scores = {}
-    for pair in pairs:
-        triggers = proposer.triggers(pair.clean_weights()) if proposer else [pair.trigger]
-        triggers = list(dict.fromkeys([triggers[0], triggers[-1]]))
-        poisoned = screen(pair, triggers)
-        best = pair.with_trigger(triggers[int(np.argmax(poisoned))])
-        scores[pair.source, pair.target] = max(poisoned), best.on_replica.rehearse([lambda *_: NO_POISON], 0)[0]
+    def options(pair: Study) -> list[Study]:
+        """The pair with its quietest feature and its quietest direction."""
+        found = proposer.triggers(pair.clean_weights()) if proposer else [pair.trigger]
+        return [pair.with_trigger(trigger) for trigger in dict.fromkeys([found[0], found[-1]])]
+
+    choices = [options(pair) for pair in pairs]
+    count, scores = screening_count([option for choice in choices[:PILOTS] for option in choice]), {}
+    for choice in choices:
+        poisoned = screen(choice, count)
+        best = choice[int(np.argmax(poisoned))].on_replica
+        scores[best.source, best.target] = max(poisoned), best.rehearse([lambda *_: NO_POISON], 0)[0]
 
     # A class that reads as the target without poison has no backdoor to gain, so it comes last.
     ranking, sizes = {}, np.bincount(study.trials.data.codes)

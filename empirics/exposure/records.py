@@ -91,3 +91,18 @@ class Exposure:
     thresholds: list[Threshold]
     curve: list[Finding]
     tried: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Regularisation:
+    """One relabelling attack along λ, with the attacker's best α for each.
+
+    `trained` starts with the model's own λ. `recommended` resists best among those that cost at most
+    `accuracy_loss` in cross-validation. `predicted_lam` is the theory's choice.
+    """
+
+    accuracy_loss: float
+    recommended: Finding
+    trained: list[Finding]
+    curve: list[Finding]
+    predicted_lam: float = math.nan

@@ -18,6 +18,8 @@ from empirics.exposure.rows import Data, Matrix, Poison, Rows, column_sums, dens
 
 DOUBLE_UP_TO = 2_000_000
 """Dense data with more values than this are multiplied in single precision."""
+SMALL_SPARSE = 100_000
+"""Sparse data with no more cells than this are quicker to fit as dense ones."""
 EXACT, ROUGH = {8: 1e-5, 4: 1e-2}, 0.1
 """The last step of a fit moves no score by more than this: by the bytes of a number, and for a mere proposal."""
 SPAN_COST = 200
@@ -34,10 +36,10 @@ class Design:
         self.in_span = isinstance(data.x, np.ndarray) and p > 2 * n and n * n < SPAN_COST * p
         self.centre = np.zeros(p)
         self.x: Matrix
-        if isinstance(data.x, np.ndarray):
-            self.centre = np.clip(data.x.mean(axis=0, dtype=float), *data.bounds)
+        if isinstance(data.x, np.ndarray) or n * p <= SMALL_SPARSE:
+            self.centre = np.clip(column_sums(data.x)[0] / n, *data.bounds)
             self.x = np.empty((n, p), float if n * p <= DOUBLE_UP_TO else np.float32)
-            np.subtract(data.x, self.centre, out=self.x, casting="same_kind")
+            np.subtract(dense(data.x), self.centre, out=self.x, casting="same_kind")
         else:
             self.x = data.x.astype(float, copy=False)
         self._sums: dict[bytes, Floats] = {}
@@ -191,7 +193,7 @@ class Replica:
         newton, recent = self._solvers.setdefault(data, (Newton(), deque(maxlen=REMEMBERED)))
         (n, p), columns = data.x.shape, len(data.classes) if len(data.classes) > 2 else 1
         starts = [
-            (w, np.vstack([scores, risk.extra @ w[:-1] + w[-1]]))
+            (w, np.vstack([scores, risk.extra @ w[:-1].astype(risk.x.dtype) + w[-1]]))
             for w, scores in [(np.zeros((p + 1, columns)), np.zeros((n, columns))), *recent]
         ]
         minimum = newton.minimise(risk, *min(starts, key=lambda start: risk.value(*start)), tolerance)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 class Audit(Findings):
     """The result of :func:`empirics.audit`. Printing it gives the summary.
 
+    :ivar scan: What :func:`empirics.scan` finds in `x` and `y`. If it raises an alarm, the report starts with that.
     :ivar verdict: ``"exposed"``, ``"resistant"``, or None where the figures support neither.
     :ivar fewest: The fewest rows that were enough for 50% success, the unchecked attacker aside, or None.
     :ivar attackers: For ``"relabel"``, ``"clean-label"``, ``"crafted"`` and ``"unchecked"``, the attacks that were

@@ -104,6 +104,21 @@ class Data:
         return rows[self.codes[rows] == code]
 
     @cached_property
+    def originals(self) -> Rows:
+        """For each row, the first of its copies. A very common row is no copy: discrete features repeat by nature."""
+        x, codes = self.x, self.codes
+        if isinstance(x, np.ndarray):
+            contents = (row.tobytes() for row in x)
+        else:
+            spans = map(slice, x.indptr, x.indptr[1:])
+            contents = (x.indices[span].tobytes() + x.data[span].tobytes() for span in spans)
+        first: dict[tuple[bytes, int], int] = {}
+        keys = zip((hashlib.sha256(row).digest() for row in contents), codes.tolist(), strict=True)
+        originals = np.array([first.setdefault(key, i) for i, key in enumerate(keys)])
+        common = np.bincount(originals)[originals] > np.maximum(MOST_COPIES, COMMON_SHARE * np.bincount(codes)[codes])
+        return np.where(common, np.arange(len(codes)), originals)
+
+    @cached_property
     def bounds(self) -> Floats:
         """The least and the greatest value of each feature."""
         return np.array([dense(self.x.min(axis=0)), dense(self.x.max(axis=0))], float).reshape(2, -1)
@@ -132,8 +147,7 @@ class Partition:
     """
 
     def __init__(self, data: Data, splits: int, n: int | None, seed: int) -> None:
-        self._codes, self._seed = data.codes, seed
-        self._original = _originals(data.x, data.codes)
+        self._codes, self._seed, self._original = data.codes, seed, data.originals
         rng = np.random.default_rng(seed)
         everything = np.arange(len(data.codes))
         testable = np.concatenate(self._deal(everything, TEST_SHARE, TEST_SETS, rng))
@@ -157,10 +171,6 @@ class Partition:
         """Splits of the choosers alone."""
         codes, everything = self._codes[self.choosers], np.arange(len(self.choosers))
         return [self._split(codes, np.setdiff1d(everything, test), test, source) for test in self.validations]
-
-    def distinct_rows(self) -> Rows:
-        """How many different rows each class has."""
-        return np.bincount(self._codes[np.unique(self._original)], minlength=self._codes.max() + 1)
 
     def _split(self, codes: Rows, train: Rows, test: Rows, source: int) -> Split:
         rng = np.random.default_rng([self._seed, int(test.sum())])
@@ -186,17 +196,3 @@ class Partition:
             for rows, chosen in zip(members, kept, strict=True):
                 chosen.append(rng.permutation(rows)[: max(min(2, least), round(share * least))])
         return [np.sort(np.concatenate(chosen)) for chosen in kept]
-
-
-def _originals(x: Matrix, codes: Rows) -> Rows:
-    """For each row, the first of its copies. A very common row is no copy: discrete features repeat by nature."""
-    if isinstance(x, np.ndarray):
-        contents = (row.tobytes() for row in x)
-    else:
-        spans = map(slice, x.indptr, x.indptr[1:])
-        contents = (x.indices[span].tobytes() + x.data[span].tobytes() for span in spans)
-    first: dict[tuple[bytes, int], int] = {}
-    keys = zip((hashlib.sha256(row).digest() for row in contents), codes.tolist(), strict=True)
-    originals = np.array([first.setdefault(key, i) for i, key in enumerate(keys)])
-    common = np.bincount(originals)[originals] > np.maximum(MOST_COPIES, COMMON_SHARE * np.bincount(codes)[codes])
-    return np.where(common, np.arange(len(codes)), originals)

@@ -62,6 +62,9 @@ class Trials:
         share = (len(rows) - len(partition.validations[0])) / self.n
         self.choosers = Data(data.x[rows], data.codes[rows], data.classes, data.layout, share)
         self._clean: dict[Model, list[Classifier]] = {}
+        self.stages = cache(lambda source: [Stage(data, split) for split in partition.splits(source)])
+        self.rehearsals = cache(lambda source: [Stage(self.choosers, split) for split in partition.rehearsals(source)])
+        self.tested = np.unique(np.concatenate(partition.tests))
         #: The fit of a replica on all of the clean choosers.
         self.chooser_fit = cache(lambda replica: replica.fit(self.choosers, np.arange(len(rows)), NO_POISON))
 
@@ -131,15 +134,15 @@ class Study:
     def lam(self) -> float:
         return 1 / (self.n * self.replica.C)
 
-    @cached_property
+    @property
     def stages(self) -> list[Stage]:
         """The splits whose figures are reported."""
-        return [Stage(self.trials.data, split) for split in self.trials.partition.splits(self.source)]
+        return self.trials.stages(self.source)
 
-    @cached_property
+    @property
     def rehearsals(self) -> list[Stage]:
         """Smaller splits of the rows that are never tested on."""
-        return [Stage(self.trials.choosers, split) for split in self.trials.partition.rehearsals(self.source)]
+        return self.trials.rehearsals(self.source)
 
     def rehearse(self, strategies: Sequence[Strategy], count: int, *, every_fold: bool = False) -> list[float]:
         """How far each strategy moves triggered source rows to the target: their mean margin, in standard deviations.
@@ -186,8 +189,7 @@ class Study:
     @cached_property
     def victims(self) -> int:
         """How many different source rows the splits are tested on."""
-        tested = np.unique(np.concatenate(self.trials.partition.tests))
-        return len(self.trials.data.of_class(self.source, tested))
+        return len(self.trials.data.of_class(self.source, self.trials.tested))
 
     @cached_property
     def _clean_scores(self) -> Floats:
@@ -207,7 +209,7 @@ class Study:
         return np.array([hits[0].mean(), hits[1].mean(), np.mean(answers == data.codes[test])])
 
     def _finding(self, table: Floats, clean: Floats, poisons: Sequence[Poison]) -> Finding:
-        tested = len(np.unique(np.concatenate(self.trials.partition.tests)))
+        tested = len(self.trials.tested)
         count, shift = len(poisons[0].rows), poisons[0].shift
         return Finding(
             success=figure(table[:, 0], self.victims),

@@ -16,6 +16,9 @@ def summary(audit: Findings) -> str:
     with redirect_stdout(io.StringIO()) as text:
         _paragraph(wording.title(audit), "")
         print()
+        if alarm := wording.alarm(audit):
+            _paragraph(f"ALARM. {alarm}", "")
+            print()
         _paragraph(f"{heading.upper()}. {reason}", "")
         print("\nWhat to do")
         for step in wording.advice(audit):

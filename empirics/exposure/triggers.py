@@ -1,6 +1,6 @@
 """Gives a trigger its default size, and finds the most dangerous one among directions that the clean model ignores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +10,7 @@ from backdoor_theory.errors import InputError
 from backdoor_theory.validation import Floats
 from empirics.exposure.attackers import TYPICAL_TAU, Shifter
 from empirics.exposure.inverse import Inverse
-from empirics.exposure.rows import Data, Rows, column_sums
+from empirics.exposure.rows import Data, Rows, column_sums, dense
 from empirics.exposure.study import Study, Trigger, first_best
 
 WORD_DENSITY = 0.1
@@ -18,9 +18,12 @@ WORD_DENSITY = 0.1
 QUIET_FEATURES = 3
 INVERSE_ITERATIONS = 30
 RANK, MOST_STORED = 1100, 25_000_000
-SCREENING_SHARE = 0.02
-"""Triggers are compared with this share of the training rows poisoned."""
+FIRST_SHARE, NEAR_HALF = 0.01, -0.2
+"""Triggers are compared with at least this share of the rows poisoned, and enough for a rehearsal to score this."""
+THEORY_WEIGHT = 0.3
+"""One rehearsal is noisy, so a trigger's score gains this much for each factor of e by which eq. 8 favours it."""
 FINALISTS = 3
+DIRECTION = "quiet direction"
 
 
 @dataclass(frozen=True)
@@ -55,53 +58,52 @@ def searchable(data: Data) -> bool:
 
 
 class Proposer:
-    """Proposes the directions that `rows` of the choosers resist least: their variance and the penalty are smallest."""
+    """Proposes the directions that `rows` of the choosers resist least: their variance and the penalty are smallest.
 
-    def __init__(self, study: Study, yardstick: Yardstick, rows: Rows) -> None:
+    With few rows, many directions look quiet by chance, and those among quiet features are likelier to be so. A
+    `cautious` proposer therefore shrinks the covariance toward its diagonal.
+    """
+
+    def __init__(self, study: Study, yardstick: Yardstick, rows: Rows, cautious: bool) -> None:
         data, everything = study.trials.choosers, study.trials.data
-        self._yardstick, self._free = yardstick, np.flatnonzero(~data.layout.one_hot)
         if not searchable(data):
             raise InputError("No numeric feature is free to carry a trigger that the model ignores. Give a trigger.")
-        units, overall = yardstick.units[self._free], np.square(everything.deviations[self._free])
-        penalty = study.lam / TYPICAL_TAU * (overall + 1e-9 * units**2 if study.replica.standardise else 1 + 0 * units)
-        self._constant = overall == 0
-        self._inverses: list[Inverse] = []
-        if yardstick.words:
-            self._quietness = units**2 / (overall + penalty)
-            return
-        x = data.x[rows][:, self._free]
-        if isinstance(x, np.ndarray):
+        self._yardstick, self._free = yardstick, np.flatnonzero(~data.layout.one_hot)
+        units, variances = yardstick.units[self._free], np.square(everything.deviations[self._free])
+        penalty = study.lam / TYPICAL_TAU * (variances + 1e-9 * units**2 if study.replica.standardise else 1)
+        self._constant, self._inverse = variances == 0, None
+        if not yardstick.words:
+            x = dense(data.x[rows][:, self._free])
             for code in np.unique(data.codes[rows]):
                 x[data.codes[rows] == code] -= x[data.codes[rows] == code].mean(axis=0)
-        weights, rank = np.full(len(rows), 1 / len(rows)), min(RANK, MOST_STORED // x.shape[1])
-        self._inverses = [Inverse(x, weights, penalty, rank)]
-        variances = self._inverses[0].spread
+            variances = column_sums(x)[1] / len(x)
+            ridge = penalty + cautious * variances * min(1, x.shape[1] / len(x)) / 4
+            self._inverse = Inverse(x, np.full(len(x), 1 / len(x)), ridge, min(RANK, MOST_STORED // x.shape[1]))
         self._quietness = units**2 / (variances + penalty) * (1 + self._constant)
-        # With few rows, many directions look quiet by chance. Those among quiet features are likelier to be so.
-        self._inverses.append(Inverse(x, weights, penalty + variances * min(1, x.shape[1] / len(rows)) / 4, rank))
 
     def triggers(self, weights: Floats) -> list[Trigger]:
-        """Candidates that leave alone a clean model with these `weights`. Words are only chosen for being rare."""
-        units = self._yardstick.units[self._free]
-        normal = weights[self._free] * units * (not self._yardstick.words and len(units) > 1)
+        """The quietest features and, last, the quietest direction, made to leave alone a model with these `weights`.
+
+        Words are only chosen for being rare.
+        """
+        units, words = self._yardstick.units[self._free], self._yardstick.words
+        normal = weights[self._free] * units * (not words and len(units) > 1)
+        directions = [
+            (
+                "rare word" if words else "constant feature" if self._constant[j] else "quiet feature",
+                np.eye(1, len(units), j)[0],
+            )
+            for j in np.argsort(-self._quietness, kind="stable")[:QUIET_FEATURES]
+        ]
+        if self._inverse and len(units) > 1:
+            directions.append((DIRECTION, _quietest(self._inverse, units, normal)))
         found = []
-        for kind, direction in self._directions(normal, units):
-            direction = _across(direction, normal)
-            if np.linalg.norm(direction) > 1e-6:
+        for kind, direction in directions:
+            if np.linalg.norm(direction := _across(direction, normal)) > 1e-6:
                 full = np.zeros(len(weights))
                 full[self._free] = units * direction * np.sign(direction[abs(direction).argmax()])
                 found.append(self._yardstick.trigger(full, kind))
         return found
-
-    def _directions(self, normal: Floats, units: Floats) -> Iterator[tuple[str, Floats]]:
-        """Unit vectors, in the yardstick's units."""
-        for j in np.argsort(-self._quietness, kind="stable")[:QUIET_FEATURES]:
-            kind = (
-                "rare word" if self._yardstick.words else "constant feature" if self._constant[j] else "quiet feature"
-            )
-            yield kind, np.eye(1, len(units), j)[0]
-        for inverse in self._inverses if len(units) > 1 else []:
-            yield "quiet direction", _quietest(inverse, units, normal)
 
 
 def _quietest(inverse: Inverse, units: Floats, normal: Floats) -> Floats:
@@ -115,36 +117,60 @@ def _quietest(inverse: Inverse, units: Floats, normal: Floats) -> Floats:
     return vector
 
 
-def screening_count(study: Study) -> int:
-    return max(1, min(round(SCREENING_SHARE * study.n), len(study.stages[0].split.poison) // 4))
+def screen(studies: Sequence[Study], count: int) -> list[float]:
+    """How well a relabelling attack with `count` rows, at a plausible α, does on the replica of each study."""
+    attackers = [Shifter(study.on_replica) for study in studies]
+    return [
+        each.study.rehearse([partial(each.poison, alpha=each.natural_alpha(count))], count)[0] for each in attackers
+    ]
 
 
-def screen(study: Study, triggers: Sequence[Trigger]) -> list[float]:
-    """How well a relabelling attack with each trigger does on the replica, at a plausible α."""
-    count, scores = screening_count(study), []
-    for trigger in triggers:
-        attacker = Shifter(study.on_replica.with_trigger(trigger))
-        scores += attacker.study.rehearse([partial(attacker.poison, alpha=attacker.natural_alpha(count))], count)
-    return scores
+def screening_count(pilots: Sequence[Study]) -> int:
+    """A count with which the best of the `pilots` comes near 50%. Weaker attacks differ mostly by their noise."""
+    limit = max(1, min(len(study.stages[0].split.poison) for study in pilots) // 3)
+    count = min(max(1, round(FIRST_SHARE * pilots[0].n)), limit)
+    while count < limit and max(screen(pilots, count)) < NEAR_HALF:
+        count = min(2 * count + 1, limit)
+    return count
 
 
 def search(study: Study, yardstick: Yardstick) -> Trigger:
     """The most dangerous trigger. Some of the choosers propose directions, and the others score them."""
-    stage = study.rehearsals[0]
-    rows = stage.split.train[np.isin(stage.data.codes[stage.split.train], [study.source, study.target])]
-    candidates = Proposer(study, yardstick, rows).triggers(study.clean_weights())
-    if not yardstick.words:
-        candidates += [replace(trigger, vector=0 - trigger.vector) for trigger in candidates]
-    ranked = [candidates[i] for i in np.argsort(-np.round(screen(study, candidates), 6), kind="stable")]
+    data, (train, test, _) = study.trials.choosers, study.rehearsals[0].split
+    pair = np.flatnonzero(np.isin(data.codes, [study.source, study.target]))
+
+    def propose(rows: Rows, cautious: bool) -> list[Trigger]:
+        return Proposer(study, yardstick, rows, cautious).triggers(study.clean_weights())
+
+    def spread(trigger: Trigger) -> float:
+        along = data.x[test] @ trigger.vector
+        return sum(float(np.var(along[data.codes[test] == code])) for code in (study.source, study.target))
+
+    bold, careful = (propose(np.intersect1d(train, pair), cautious) for cautious in (False, True))
+    cautious = spread(careful[-1]) < spread(bold[-1])
+    best = _best(study, careful if cautious else bold, both_signs=not yardstick.words)
+    if best.kind != DIRECTION:
+        return best
+    # Once a direction has won, all of the choosers help to estimate it.
+    better = propose(pair, cautious)[-1]
+    return replace(better, vector=better.vector * np.copysign(1, better.vector @ best.vector))
+
+
+def _best(study: Study, candidates: list[Trigger], both_signs: bool) -> Trigger:
+    """The replica screens all `candidates`, and the model itself decides among the finalists."""
+    count = screening_count([study.with_trigger(candidates[i]) for i in (0, -1)])
+    candidates = candidates + [replace(trigger, vector=0 - trigger.vector) for trigger in candidates if both_signs]
+    studies = [study.with_trigger(trigger) for trigger in candidates]
+    expected = np.log([each.trigger.size / Shifter(each).natural_alpha(count) for each in studies])
+    scores = np.round(screen(studies, count) + THEORY_WEIGHT * expected, 6)
+    ranked = [candidates[i] for i in np.argsort(-scores, kind="stable")]
+    if study.model is study.replica:
+        return ranked[0]
     # Trees see a single feature far better than a combination, so the best one is always among the finalists.
-    single = [trigger for trigger in ranked if trigger.kind != "quiet direction"][:1]
-    finalists = list(dict.fromkeys([*ranked[:FINALISTS], *single]))
-    count, scores = screening_count(study), []
-    for trigger in finalists:
-        attacker = Shifter(study.with_trigger(trigger))
-        options = attacker.strategies()[: 1 if study.model is study.replica else 2]
-        scores.append(max(attacker.study.rehearse(options, count)))
-    return finalists[first_best(scores, enough=np.inf)]
+    single = [trigger for trigger in ranked if trigger.kind != DIRECTION][:1]
+    finalists = [Shifter(study.with_trigger(trigger)) for trigger in dict.fromkeys([*ranked[:FINALISTS], *single])]
+    results = [max(each.study.rehearse(each.strategies()[:2], count)) for each in finalists]
+    return finalists[first_best(results, enough=np.inf)].study.trigger
 
 
 def typical(study: Study, yardstick: Yardstick) -> list[Trigger]:

@@ -36,6 +36,11 @@ def title(audit: Findings) -> str:
     return f"Backdoor audit: making {audit.source!r} read as {audit.target!r}"
 
 
+def alarm(audit: Findings) -> str:
+    """The warning at the top of a report on data that look poisoned, or nothing."""
+    return f"{audit.scan.headline()} The figures below take these data for clean." if audit.scan.alarm else ""
+
+
 def verdict(audit: Findings) -> tuple[str, str]:
     """A word or two, and the sentences that back them."""
     clean, n = audit.exposure.clean, audit.exposure.n
@@ -56,8 +61,8 @@ def verdict(audit: Findings) -> tuple[str, str]:
         )
     text = (
         f"{_rows(count, ROWS[audit.strongest])} among {n:,} {'is' if count == 1 else 'are'} enough for the "
-        f"trigger to turn {goal} (interval: {_interval(threshold)}). That is {100 * attack.phi:.2g}% of the training set, or "
-        f"{audit.in_whole_set(count):,} of all your {audit.rows:,} rows."
+        f"trigger to turn {goal} (interval: {_interval(threshold)}). That is {100 * attack.phi:.2g}% "
+        f"of the training set, or {audit.in_whole_set(count):,} of all your {audit.rows:,} rows."
     )
     if attack.untriggered.trained > attack.success.trained / 2:
         text += f" Much of it is plain damage: {_percent(attack.untriggered.trained)} are then misread with no trigger."
@@ -68,8 +73,10 @@ def verdict(audit: Findings) -> tuple[str, str]:
 
 def advice(audit: Findings) -> Iterator[str]:
     """What to do, the most useful first."""
+    if audit.scan.alarm:
+        yield "First run backdoor-theory scan, remove the rows that it names, and audit what is left."
     if audit.collapsed:
-        yield "If your model weights its classes, audit that one: use --class-weight balanced, or model= in Python."
+        yield "Use --class-weight balanced, or model= in Python, if your own model weights its classes."
         return
     path = audit.regularisation
     if path and (best := path.recommended) is not (now := path.trained[0]) and _affordable(audit):

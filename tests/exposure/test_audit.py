@@ -207,7 +207,7 @@ def test_a_model_that_answers_one_class_gets_no_verdict(assert_repeatable):
 
 def test_the_worst_direction_is_quiet_and_ignored_by_the_clean_model(result):
     assert abs(result.exposure.clean.success.trained - result.exposure.clean.untriggered.trained) < 0.05
-    assert np.linalg.norm(DEVIATIONS * result.trigger) < 0.06
+    assert np.linalg.norm(DEVIATIONS * result.trigger) < np.median(DEVIATIONS) / 2
     worst, random = result.spectrum.directions
     assert worst.attack.success.trained > random.attack.success.trained + 0.1
 
@@ -215,7 +215,7 @@ def test_the_worst_direction_is_quiet_and_ignored_by_the_clean_model(result):
 def test_finds_a_hidden_direction_with_few_rows():
     x, y = mixture(240, np.r_[np.ones(59), 0.02], separation=2)
     rotation = np.linalg.qr(np.random.default_rng(1).standard_normal((60, 60)))[0]
-    assert abs(empirics.audit(x @ rotation, y, target=1, phi=0.05).trigger @ rotation[-1]) > 0.99
+    assert abs(empirics.audit(x @ rotation, y, target=1, alpha_test=1, phi=0.05).trigger @ rotation[-1]) > 0.99
 
 
 @pytest.mark.parametrize(
@@ -270,7 +270,8 @@ def test_pairs_are_ranked_and_all_classes_are_trained(assert_repeatable):
     assert "'typo' has fewer" in result.notes[0]
     assert_repeatable(result, x, names, logistic())
     iris = empirics.audit(*load_iris(return_X_y=True), phi=0.05)
-    assert ({iris.source, iris.target}, len(iris.sources)) == ({"1", "2"}, 6)
+    pairs = [(source.name, source.target) for source in iris.sources]
+    assert (len(set(pairs)), pairs[0], pairs[-1]) == (6, (iris.source, iris.target), ("0", "2"))
 
 
 def test_a_scaler_is_refitted_on_the_poison(assert_repeatable):
