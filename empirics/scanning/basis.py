@@ -9,6 +9,8 @@ from scipy import sparse
 
 Matrix: TypeAlias = NDArray[np.floating] | sparse.csr_array
 Singles = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+Rows = NDArray[np.intp]
 
 EXACT_SIDE = 4096  # A dense matrix is decomposed in full if its smaller side is no longer than this.
 LEADING = 64  # Other matrices get this many eigenvectors, and their other eigenvalues are taken to be equal.
@@ -50,19 +52,19 @@ class Basis:
         self.z = z = standardise(x)
         n, p = z.shape
         if isinstance(z, np.ndarray):
-            self.lengths = np.einsum("ij,ij->i", z, z)  # squared
-            self.squares = self.lengths / n  # the diagonal of the Gram matrix
+            self.squared_lengths = np.einsum("ij,ij->i", z, z)
+            self._diagonal = self.squared_lengths / n  # of the Gram matrix
         else:
             mean = z.mean(axis=0)
-            self.lengths = z.power(2).sum(axis=1)
-            self.squares = ((self.lengths - 2 * (z @ mean) + mean @ mean) / n).astype(np.float32)
+            self.squared_lengths = z.power(2).sum(axis=1)
+            self._diagonal = ((self.squared_lengths - 2 * (z @ mean) + mean @ mean) / n).astype(np.float32)
         self.exact = isinstance(z, np.ndarray) and min(n, p) <= EXACT_SIDE
         values, vectors = np.linalg.eigh(z.T @ z / n if p < n else z @ z.T / n) if self.exact else self._leading()
         keep = values > 1e-6 * max(values[-1], 1)
         self.eigenvalues, self.u = values[keep], vectors[:, keep]
         if self.exact and p < n:
             self.u = z @ (self.u / np.sqrt(n * self.eigenvalues))
-        self.other_eigenvalue = max(self.squares.sum() - values.sum(), 0) / max(min(n, p) - len(values), 1)
+        self.other_eigenvalue = max(self._diagonal.sum() - values.sum(), 0) / max(min(n, p) - len(values), 1)
         typical = np.median(values) if self.exact else self.other_eigenvalue
         # Few rows for each feature make directions look quiet by chance, and the ridge keeps those from standing out.
         self.ridge = float(LEAST_RIDGE + typical * min(1, p / n) ** 2)
@@ -87,7 +89,7 @@ class Basis:
     def _smoother(self, ridge: float) -> "Smoother":
         other = 0 if self.exact else float(1 / (self.other_eigenvalue + ridge))
         gains = self.eigenvalues / (self.eigenvalues + ridge) - other * self.eigenvalues
-        leverage = np.einsum("ij,ij,j->i", self.u, self.u, gains) + other * self.squares
+        leverage = np.einsum("ij,ij,j->i", self.u, self.u, gains) + other * self._diagonal
         return Smoother(gains, other, leverage.clip(0, 0.99))
 
     def predict(self, smoother: "Smoother", responses: NDArray[np.floating | np.bool_]) -> Singles:
@@ -103,7 +105,7 @@ class Basis:
         """The leave-one-out predictions of the blunt regression, for each column of `responses`."""
         return self.predict(self.blunt, responses) / (1 - self.blunt.leverage[:, None]).clip(0.1)
 
-    def inner(self, rows: NDArray[np.intp]) -> Singles:
+    def inner(self, rows: Rows) -> Singles:
         """The inner products of the standardised `rows` with all rows."""
         products = self.z[rows] @ self.z.T
         return products if isinstance(products, np.ndarray) else products.toarray()

@@ -4,59 +4,82 @@ Two regressions describe each row, and neither uses the row's own label. Its *lo
 group's direction. Its *look* is the log likelihood ratio of target to source, by the loud directions alone.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from empirics.scanning.basis import Basis, Singles
-from empirics.scanning.starts import first_guesses
+from empirics.scanning.basis import Basis, Mask, Singles
+from empirics.scanning.evidence import PURITIES, Group, label_evidence, target_chance, weigh
+from empirics.scanning.starts import rare_features, shared_shifts
 
-Mask = NDArray[np.bool_]
-
-ROUNDS = 6
-LABEL_NOISE = 0.03  # No label is taken to be less likely than this.
-PURITIES = np.array([0.3, 0.7, 0.97], np.float32)  # The shares of loaded rows that the attacker may have relabelled.
-NEIGHBOURS, SAMPLED_MEMBERS = 5, 100
-#: A group stands apart if its gap is at least this: see :attr:`Group.gap`.
-CLEAR_GAP = 0.75
-#: The evidence, in nats, that raises an alarm for a group that stands apart, and for one that does not.
-ALARM_APART, ALARM_BLENDED = 12, 22
-
-
-@dataclass(frozen=True)
-class Group:
-    """Rows of the target class that may carry one trigger."""
-
-    members: Mask
-    #: How many source rows are as heavily loaded as the members.
-    intruders: int
-    #: 1 less the ratio of the highest loads outside the group to the members' median load.
-    gap: float
-    #: The log likelihood ratio, in nats, of a backdoor against chance and against an ordinary feature of the target.
-    evidence: float
-
-    @property
-    def apart(self) -> bool:
-        return self.gap >= CLEAR_GAP
+ROUNDS = 5
+MOST_OF_TARGET, MOST_OF_SOURCE, MOST_OF_ALL = 0.7, 0.75, 0.22  # the largest shares that a group may be
+MOST_EXPECTED = 0.6
+WILD = 3  # Fitted values are cut off at about twice this multiple of their mean size, so that no row sets the scale.
+WEAK_LOAD = 0.45  # as a share of the group's typical load
 
 
 class Pair:
-    """The rows of two classes, of which `target` marks those that an attacker may have relabelled."""
+    """The rows of `basis`, of which `target` marks the class that may hold poison. All others are the source."""
 
     def __init__(self, basis: Basis, target: Mask) -> None:
         self.basis, self.target, self.share = basis, target, float(target.mean())
-        self.fitted_labels = basis.held_out(target[:, None])
-        self.chance = self.target_chance(self._calibrate(self.fitted_labels))[:, 0]
+        shares = MOST_OF_TARGET * self.share, MOST_OF_SOURCE * (1 - self.share), MOST_OF_ALL
+        self._most = max(3, int(min(shares) * len(target)))
+        fitted = basis.held_out(target[:, None])
+        bound = WILD * (abs(fitted[target]).mean() + abs(fitted[~target]).mean())
+        self._fitted_labels = fitted.clip(-bound, bound)
+        #: The probability of the target's label for each row, before any group is known.
+        self.chance = target_chance(self._calibrate(self._fitted_labels), self.share)[:, 0]
 
-    def look(self, members: NDArray[np.floating] | Mask) -> Singles:
-        """The look of every row, for each group in the columns of `members`, when that group has its own intercept."""
-        fitted = self.basis.held_out(members)
-        unexplained = members - members.mean(axis=0, dtype=np.float32) - fitted
-        residual = self.target[:, None] - np.float32(self.share) - self.fitted_labels
-        intercept = (unexplained * residual).sum(axis=0) / np.square(unexplained).sum(axis=0).clip(1e-9)
-        return self._calibrate(self.fitted_labels - intercept.clip(0, 1) * fitted)
+    def groups(self, rounds: int = ROUNDS) -> list[Group]:
+        """Improve each first guess by choosing its most heavily loaded rows and regressing on them, in turn."""
+        suspicion = (1 - self.chance) * self.target
+        features = rare_features(self.basis, self.target, suspicion)
+        # A raw feature was not fitted to any rows, so it can be weighed as it is.
+        found = self._weigh_all(self._choose(features, self.chance[:, None])[0], features)[0]
+        loads, chance = np.c_[features, shared_shifts(self.basis, self.target, suspicion)], self.chance[:, None]
+        seen: set[bytes] = set()
+        for _ in range(rounds):
+            loaded, weights = self._choose(loads, chance)
+            latest = {column.tobytes(): j for j, column in enumerate(loaded.T) if weights[:, j].any()}
+            if not (new := [j for key, j in latest.items() if key not in seen]):
+                break
+            seen.update(latest)
+            loads = self.basis.predict(self.basis.sharp, weights[:, new])
+            groups, chance = self._weigh_all(loaded[:, new], loads)
+            found += groups
+        return sorted(found, key=lambda group: (not group.apart, -group.evidence))
+
+    def _choose(self, loads: Singles, chance: Singles) -> tuple[Mask, Singles]:
+        """In each column, the rows above the load that best explains the labels, and a weight for the target rows."""
+        columns = np.arange(loads.shape[1])
+        order = np.argsort(-np.ascontiguousarray(loads.T), axis=1)[:, : self._most].T
+        ranked = loads[order, columns]
+        # The look has learnt a strong backdoor until its rows are known, so no label counts as wholly expected.
+        expected = np.broadcast_to(chance, loads.shape)[order, columns].clip(max=max(self.share, MOST_EXPECTED))
+        evidence = np.max([label_evidence(self.target[order], expected, rho).cumsum(axis=0) for rho in PURITIES], 0)
+        evidence[:-1][ranked[:-1] == ranked[1:]] = -np.inf  # Rows of equal load cannot be parted.
+        loaded = loads >= ranked[1 + evidence[1:].argmax(axis=0), columns]
+        # Rows whose load is far below the group's typical one are left out, however wrong their labels look.
+        weighted = loaded * self.target[:, None] * (1.05 - chance) * loads.clip(0)
+        typical = (weighted * loads).sum(axis=0) / (weighted.sum(axis=0) + 1e-12) + 1e-12
+        loaded &= loads >= np.minimum(WEAK_LOAD * typical, ranked[1])
+        return loaded, loaded * self.target[:, None] * (1.15 - chance) * (loads / typical).clip(0, 1)
+
+    def _weigh_all(self, loaded: Mask, loads: Singles) -> tuple[list[Group], Singles]:
+        chance = target_chance(self._look(loaded), self.share)
+        columns = zip(*map(np.ascontiguousarray, (loaded.T, loads.T, chance.T)), strict=True)
+        groups = [weigh(self.target, *column) for column in columns if column[0].sum() < self._most]
+        return [group for group in groups if group and group.evidence > 0], chance
+
+    def _look(self, groups: NDArray[np.floating | np.bool_]) -> Singles:
+        """The look of every row, for each column of `groups`, when the rows of that group have their own intercept."""
+        fitted = self.basis.held_out(groups)
+        unexplained = groups - groups.mean(axis=0, dtype=np.float32) - fitted
+        residual = self.target - np.float32(self.share) - self._fitted_labels[:, 0]
+        intercept = residual @ unexplained / np.square(unexplained).sum(axis=0).clip(1e-9)
+        return self._calibrate(self._fitted_labels - intercept.clip(0, 1) * fitted)
 
     def _calibrate(self, fitted: Singles) -> Singles:
         """Log likelihood ratios, if the fitted values of each class are normal with one variance."""
@@ -65,87 +88,18 @@ class Pair:
         variance = (source.var(axis=0) + target.var(axis=0)) / 2 + 1e-12
         return (high - low).clip(0) / variance * (fitted - (low + high) / 2)
 
-    def target_chance(self, look: Singles) -> Singles:
-        """The probability that a clean row with this look has the target's label."""
-        return LABEL_NOISE + (1 - 2 * LABEL_NOISE) * expit(look + np.float32(np.log(self.share / (1 - self.share))))
-
-    def groups(self) -> list[Group]:
-        """Improve each first guess by choosing its most heavily loaded rows and regressing on them, in turn."""
-        loads = first_guesses(self.basis, self.target, (1 - self.chance) * self.target)
-        chance = np.repeat(self.chance[:, None], loads.shape[1], axis=1)
-        for round_number in range(ROUNDS):
-            loaded, weights = self._choose(loads, chance)
-            distinct = list({column.tobytes(): j for j, column in enumerate(loaded.T)}.values())
-            loaded, chance = loaded[:, distinct], chance[:, distinct]
-            loads = self.basis.predict(self.basis.sharp, weights[:, distinct])
-            if round_number % 2:
-                chance = self.target_chance(self.look(loaded & self.target[:, None]))
-        groups = [self._weigh(*columns) for columns in zip(loaded.T, loads.T, chance.T, strict=True)]
-        return [group for group in groups if group.members.sum() > 1]
-
-    def _choose(self, loads: Singles, chance: Singles) -> tuple[Mask, Singles]:
-        """In each column, the rows above the load that best explains the labels, and a weight for the target rows."""
-        columns, most = np.arange(loads.shape[1]), max(2, self.target.sum() * 2 // 3)
-        order = np.argsort(-np.ascontiguousarray(loads.T), axis=1)[:, :most].T
-        # The look has learnt a strong backdoor until its rows are known, so no label counts as wholly expected.
-        expected = np.minimum(chance[order, columns], max(self.share, 0.6))
-        evidence = np.max([_label_evidence(self.target[order], expected, rho).cumsum(axis=0) for rho in PURITIES], 0)
-        last = 1 + evidence[1:].argmax(axis=0)
-        loaded = loads >= loads[order[last, columns], columns]
-        # Rows whose load is far below the group's typical one are left out, however wrong their labels look.
-        weighted = loaded * self.target[:, None] * (1.05 - chance) * loads.clip(0)
-        typical = (weighted * loads).sum(axis=0) / (weighted.sum(axis=0) + 1e-12) + 1e-12
-        loaded &= loads >= np.minimum(0.45 * typical, loads[order[1], columns])
-        return loaded, loaded * self.target[:, None] * (1.15 - chance) * (loads / typical).clip(0, 1)
-
-    def _weigh(self, loaded: Mask, load: Singles, chance: Singles) -> Group:
-        members = loaded & self.target
-        height = np.median(load[members]) if members.any() else 0
-        if height <= 0:
-            return Group(members, 0, 0, 0)
-        gap = float(1 - np.quantile(load[~members], 0.995) / height)
-        against_chance = max(_label_evidence(self.target[loaded], chance[loaded], rho).sum() for rho in PURITIES)
-        odds = (1 - chance[members]) / chance[members] * self.share / (1 - self.share)
-        against_feature = 2 * np.log(odds).sum()
-        return Group(members, int((loaded & ~members).sum()), gap, float(min(against_chance, against_feature)))
-
-    def is_backdoor(self, group: Group) -> bool:
-        """Whether the group is enough for an alarm."""
-        impurity = min(group.intruders / group.members.sum(), 1)
-        if group.apart and impurity < 0.2:
-            return group.evidence >= ALARM_APART
-        return group.evidence >= ALARM_BLENDED and self.clumping(group) <= 1.1 + 2 * (1 - impurity) ** 2
-
-    def clumping(self, group: Group) -> float:
-        """How many times likelier than chance a member's neighbour is another member, once the shared shift is gone.
-
-        Relabelled rows are a sample of the source class, and give about 1. A natural kind of hard rows gives more.
-        """
-        basis, members, source = self.basis, group.members, ~self.target
-        contrast = (members / members.sum() - source / source.sum()).astype(np.float32)
-        shift = basis.z.T @ contrast
-        along = basis.z @ (shift / (np.linalg.norm(shift) + 1e-12))
-        rows = np.flatnonzero(members)[:: -(-members.sum() // SAMPLED_MEMBERS)]
-        distances = basis.lengths - along**2 - 2 * (basis.inner(rows) - np.outer(along[rows], along))
-        distances[:, self.target & ~members] = distances[np.arange(len(rows)), rows] = np.inf
-        nearest = members[np.argpartition(distances, min(NEIGHBOURS, len(members) - 1), axis=1)[:, :NEIGHBOURS]]
-        found, expected = nearest.mean() + 0.02, members.sum() / (members.sum() + source.sum()) + 0.02
-        return float(found / (1.04 - found) / (expected / (1.04 - expected)))
-
     def carriers(self, group: Group) -> Singles:
-        """The probability that each row carries the group's trigger, from a normal mixture fitted to the loads."""
+        """The probability that each row carries the group's trigger."""
         weights, target = group.members.astype(np.float32), self.target
-        for _ in range(1 if group.apart else ROUNDS):
+        if group.apart:  # The line lies in the gap, and nearer to the group for a row that looks like the target.
+            relative = group.load / np.median(group.load[group.members])
+            return target * expit(12 * (relative - 0.45) - self._look(weights[:, None])[:, 0].clip(-2, 2))
+        for _ in range(ROUNDS):  # Fit a mixture of two normal distributions to the loads.
             load = self.basis.predict(self.basis.sharp, weights[:, None])[:, 0]
-            look = self.look(weights[:, None])[:, 0].clip(-6, 6)
-            centre = np.average(load, weights=1 - weights)
-            load = (load - centre) / (np.sqrt(np.average((load - centre) ** 2, weights=1 - weights)) + 1e-12)
-            height = np.average(load, weights=weights + 1e-12) * (0.7 if group.apart else 1)
+            load -= np.average(load, weights=1 - weights)
+            load /= np.sqrt(np.average(load**2, weights=1 - weights)) + 1e-12
+            height = np.average(load, weights=weights + 1e-12)
             prior = np.log((weights.sum() + 1) / (target.sum() - weights.sum() + 1))
+            look = self._look(weights[:, None])[:, 0].clip(-6, 6)
             weights = (target * expit(prior - look + height * (load - height / 2))).astype(np.float32)
         return weights
-
-
-def _label_evidence(is_target: Mask, chance: Singles, purity: float) -> Singles:
-    """The log likelihood ratio of each label, if the share `purity` of such rows was relabelled as the target."""
-    return np.where(is_target, np.log1p(purity * (1 - chance) / chance), np.log1p(-purity))

@@ -35,7 +35,7 @@ class Backdoor:
     trigger: NDArray[np.float64]
     #: The same shift in standard deviations of each feature.
     deviations: NDArray[np.float64]
-    #: A log likelihood ratio, in nats. It is not a p-value, because the rows were searched for.
+    #: A score that is based on a log likelihood ratio. An alarm takes at least 12.
     evidence: float
 
 

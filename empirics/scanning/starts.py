@@ -1,31 +1,29 @@
 """First guesses at a trigger. Each is a column that says how strongly every row carries it."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import cholesky, solve_triangular
 
-from empirics.scanning.basis import Basis, Singles
+from empirics.scanning.basis import Basis, Mask, Rows, Singles
 
 POOL = 250  # So many rows of each of two kinds are compared with one another.
 CLUSTERS, CLUSTER_ROWS = 8, 4
-FEATURES = 3  # of each sign
-FAR = 2.5  # standard deviations
+HIGH_FEATURES, LOW_FEATURES = 5, 2
+FAR = 3  # standard deviations
 
 
-def first_guesses(basis: Basis, target: NDArray[np.bool_], suspicion: Singles) -> Singles:
-    """`target` marks the rows of the target class, and `suspicion` is how much each of those resembles the source."""
-    shared = basis.predict(basis.sharp, np.c_[suspicion, suspicion**3])
-    return np.hstack([shared, _quiet_in_source(basis, target, suspicion), _rare_features(basis, target, suspicion)])
+def shared_shifts(basis: Basis, target: Mask, suspicion: Singles) -> Singles:
+    """Shifts that target rows share once they are whitened by the source class, which magnifies any trigger.
 
-
-def _quiet_in_source(basis: Basis, target: NDArray[np.bool_], suspicion: Singles) -> Singles:
-    """Shifts that target rows share once they are whitened by the source class, which magnifies any trigger."""
-    source = basis.u[~target]
-    mean = source.mean(axis=0)
-    source -= mean
-    covariance = source.T @ source + np.diag(basis.ridge / basis.eigenvalues + 1e-4)
+    `target` marks the rows of the target class, and `suspicion` is how much each of those resembles the source.
+    """
+    centred = basis.u[target]
+    mean = -centred.sum(axis=0) / np.float32((~target).sum())
+    # The columns of u are orthonormal and sum to zero, so the source's moments follow from the target's.
+    scatter = centred.T @ centred + np.float32((~target).sum()) * np.outer(mean, mean)
+    covariance = np.diag(1.0001 + basis.ridge / basis.eigenvalues) - scatter
+    centred -= mean
     root = cholesky(covariance, lower=True, check_finite=False)
-    white = solve_triangular(root, (basis.u[target] - mean).T, lower=True, check_finite=False).T
+    white = solve_triangular(root, centred.T, lower=True, check_finite=False).T
     squares = np.einsum("ij,ij->i", white, white) + 1e-12
     suspect = suspicion[target]
     strangeness = squares / (basis.sharp.leverage[target] + 1e-9)
@@ -39,10 +37,10 @@ def _quiet_in_source(basis: Basis, target: NDArray[np.bool_], suspicion: Singles
     guesses = basis.u @ solve_triangular(root, white.T @ weights, lower=True, trans="T", check_finite=False)
     guesses -= guesses[~target].mean(axis=0)
     guesses[target, :3] -= squares[:, None] * weights[:, :3]  # leaves out each row's own part
-    return guesses
+    return np.c_[guesses, basis.predict(basis.sharp, np.c_[suspicion, suspicion**3])]
 
 
-def _tight_clusters(rows: Singles, suspicion: Singles) -> list[NDArray[np.intp]]:
+def _tight_clusters(rows: Singles, suspicion: Singles) -> list[Rows]:
     """A few disjoint sets of suspicious rows that point the same way, the tightest first."""
     products = rows @ rows.T
     lengths = np.sqrt(products.diagonal()) + 1e-9
@@ -51,7 +49,7 @@ def _tight_clusters(rows: Singles, suspicion: Singles) -> list[NDArray[np.intp]]
     nearest = np.argsort(-affinity, axis=1)[:, : min(CLUSTER_ROWS, len(rows)) - 1]
     closeness = np.take_along_axis(affinity, nearest, axis=1)
     tightness = closeness.sum(axis=1) * np.sqrt(suspicion + 0.1)
-    clusters: list[NDArray[np.intp]] = []
+    clusters: list[Rows] = []
     while len(clusters) < CLUSTERS and np.isfinite(tightness.max()):
         first = tightness.argmax()
         close = closeness[first, 0] / 2
@@ -60,12 +58,12 @@ def _tight_clusters(rows: Singles, suspicion: Singles) -> list[NDArray[np.intp]]
     return clusters
 
 
-def _rare_features(basis: Basis, target: NDArray[np.bool_], suspicion: Singles) -> Singles:
+def rare_features(basis: Basis, target: Mask, suspicion: Singles) -> Singles:
     """Single features that take far values in suspicious rows, and seldom in the source class."""
-    votes = np.where(target, suspicion + 0.1, -1).astype(np.float32)
+    votes = np.where(target, -np.log(target.mean()) * (suspicion + 0.5), -2).astype(np.float32)
     guesses = []
-    for sign, far in [(1, basis.z > FAR), (-1, basis.z < -FAR)]:
-        best = np.argsort(-(votes @ far), kind="stable")[:FEATURES]
+    for sign, far, count in [(1, basis.z > FAR, HIGH_FEATURES), (-1, basis.z < -FAR, LOW_FEATURES)]:
+        best = np.argsort(-(votes @ far), kind="stable")[:count]
         columns = basis.z[:, best]
         guesses.append(sign * (columns if isinstance(columns, np.ndarray) else columns.toarray()))
     return np.hstack(guesses)

@@ -46,9 +46,10 @@ def moments(x: Matrix) -> tuple[Floats, Floats]:
 
 
 def _spread_out(shift: Floats, values: Floats, vectors: Floats) -> tuple[float, Floats]:
-    """The log evidence and the posterior mean, if the trigger's entries are independent and of one variance."""
+    """The log evidence and the posterior mean, for a normal trigger that is isotropic or favours quiet directions."""
     coordinates = shift @ vectors
-    variances = np.geomspace(1e-6, 1, 40)[:, None] * (shift @ shift + 1e-30)
+    shapes = (1 + values / np.quantile(values, 0.1)) ** -np.array([[0], [2], [6]])
+    variances = (np.geomspace(1e-6, 10, 30)[:, None, None] * (shift @ shift) * shapes).reshape(-1, len(shift))
     kept = variances / (variances + values)
     evidence = (kept * coordinates**2 / values - np.log1p(variances / values)).sum(axis=1) / 2
     return evidence.max(), vectors @ (kept[evidence.argmax()] * coordinates)
