@@ -22,7 +22,8 @@ from empirics.resnet.network import Block, resnet18
 from empirics.resnet.training import BATCH, SGD, TrainedNetwork, train_resnet
 from empirics.workers import on_this_machine
 
-DEVICE = best_device()
+with best_device() as DEVICE:
+    pass
 ALPHA, SEEDS = 1.5, range(3)
 if DEVICE.type == "cpu":
     SIZES = [(8, 2560, 1), (64, 256, 1)]  # width, images, epochs

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 from backdoor_theory.output import Rows
 from backdoor_theory.validation import whole
+from empirics import fingerprints
 from empirics.agreement import Agreement
 from empirics.cifar import CLASSES, cifar10, class_numbers
-from empirics.sweep import Run, fingerprint, sweep
+from empirics.sweep import Run, sweep
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Experiment:
         class_numbers(self.classes)  # a mistyped class is refused before hours of other training
 
     @cached_property
-    def cifar10(self) -> dict[str, NDArray]:
+    def cifar10(self) -> Run:
         """The ``images`` and labels ``y`` of the two classes, as the data of a sweep."""
         return dict(zip(("images", "y"), cifar10(self.classes, self.source), strict=True))
 
@@ -42,14 +42,14 @@ class Experiment:
         if "cifar10" not in vars(self):
             return None
         names = [CLASSES[number] for number in class_numbers(self.classes)]
-        return {"classes": names, "images": fingerprint(self.cifar10["images"])}
+        return {"classes": names, "images": fingerprints.of_array(self.cifar10["images"])}
 
     def seeds(self, count: int) -> list[int]:
         """The first `count` seeds. The paper's start at 42."""
         return list(range(self.seed, self.seed + count))
 
     def sweep(
-        self, train: Callable, settings: Sequence[Mapping[str, Any]], data: Mapping[str, NDArray] | None = None
+        self, train: Callable[..., Mapping[str, Any]], settings: Sequence[Mapping[str, Any]], data: Run | None = None
     ) -> list[Run]:
         """:func:`empirics.sweep.sweep`, in a folder that all figures share."""
         return sweep(train, settings, self.out / "runs", data=data, jobs=self.jobs, scheduler=self.scheduler)

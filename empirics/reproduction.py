@@ -15,7 +15,7 @@ from empirics.experiment import Experiment, Result
 from empirics.figures import GROUPS, SCALES
 from empirics.sweep import write_atomically
 
-FORMAT = 1
+FORMAT = 2
 PACKAGES = ("backdoor-theory", "numpy", "scipy", "matplotlib", "torch")
 
 

@@ -1,13 +1,13 @@
 """Runs one function over many settings, in parallel, and saves each result as it arrives."""
 
-import hashlib
 import inspect
 import json
 import os
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,21 @@ from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
-from rich import progress
-from rich.console import Console
 
 from backdoor_theory.errors import InputError
-from backdoor_theory.validation import whole
+from backdoor_theory.validation import as_array, whole
+from empirics import fingerprints
+from empirics.progress import progress
 from empirics.workers import on_cluster, on_this_machine
 
-FORMAT = 1
+FORMAT = 2
+#: A run's file is named after its function and a hash of what was asked. Format 2 adds a hash of all that computed it.
+FILE_NAME = re.compile(r"(.+?-[0-9a-f]{24})(-[0-9a-f]{24})?\.json")
 
-Run = dict[str, NDArray]
+Run = dict[str, NDArray[Any]]
+
+#: Runs in this process may fill a global cache, which changes the hash of their code. This maps the new to the old.
+_code_before_runs: dict[str, str] = {}
 
 
 def sweep(
@@ -32,40 +37,62 @@ def sweep(
     settings: Sequence[Mapping[str, Any]],
     folder: str | Path,
     *,
-    data: Mapping[str, NDArray] | None = None,
+    data: Mapping[str, NDArray[Any]] | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> list[Run]:
     """The results of ``train(**data, **s)`` for each ``s`` of `settings`, in order, as dictionaries of arrays.
 
-    Each result is saved in `folder` under a hash of the function's name, its arguments and the data, and is read from
-    there when it is asked for again. Every run gets one BLAS thread, so that its numbers do not depend on `jobs`.
+    Each result is saved in `folder`. It is used again for the same arguments, data, code and version of this library.
+    Every run gets one BLAS thread, so that its numbers do not depend on `jobs`.
 
     :param train: a function defined at the top of a module, which draws its randomness from a seed among its
         arguments and returns a dictionary of numbers and arrays.
-    :param settings: one dictionary of numbers, text and lists for each run.
+    :param settings: one dictionary of numbers, text, lists and arrays for each run.
     :param data: large arrays that all runs share and none changes.
     :param jobs: the number of local processes, by default one per core, up to four.
     :param scheduler: the address of a Dask cluster to use instead. Its workers need no access to `folder`.
     """
     jobs = None if jobs is None else whole("jobs", jobs, 1, np.inf)
-    folder, data = Path(folder), dict(data or {})
-    identities = _identities(train, settings, data)
-    paths = [folder / f"{train.__name__}-{_digest(identity)}.json" for identity in identities]
-    missing = list({path: i for i, path in enumerate(paths) if not path.exists()}.values())
+    if not inspect.isfunction(train) or "<" in train.__qualname__:
+        raise InputError("train must be a function at the top of a module, or it could hide settings from the sweep")
+    folder, data = Path(folder), {name: as_array(name, array) for name, array in (data or {}).items()}
+    code = fingerprints.of_code(train)
+    code = _code_before_runs.get(code, code)
+    headers = _headers(train, settings, data, code)
+    paths = [folder / _file_name(train.__name__, header) for header in headers]
+    missing = {path: i for i, path in enumerate(paths) if not path.exists()}
     if missing:
         folder.mkdir(parents=True, exist_ok=True)
-        tasks = {i: settings[i] for i in missing}
-        results = on_cluster(train, tasks, data, scheduler) if scheduler else on_this_machine(train, tasks, data, jobs)
-        header = {"format": FORMAT, "version": version("backdoor-theory")}
-        with closing(results):
-            for i, result in _with_progress(results, train.__name__, len(set(paths)), len(missing)):
-                write_atomically(paths[i], _to_json({**header, **identities[i], "result": _arrays(result)}).encode())
-    return [_read(path) for path in paths]
+        _explain_unused(train.__name__, folder, list(missing), headers[0])
+        tasks, total = {i: settings[i] for i in missing.values()}, len(set(paths))
+        results = (
+            on_cluster(train, tasks, data, scheduler) if scheduler else on_this_machine(train, tasks, data, jobs, code)
+        )
+        with closing(results), progress(train.__name__, total - len(tasks), total) as show:
+            for count, (i, result) in enumerate(results, total - len(tasks) + 1):
+                _write(paths[i], headers[i], result)
+                show(count)
+        _code_before_runs[fingerprints.of_code(train)] = code
+    return [_read(path)["result"] for path in paths]
+
+
+def load(folder: str | Path) -> list[dict[str, Any]]:
+    """Every run that any release has saved in `folder`, whether or not :func:`sweep` would use it again.
+
+    Each is a dictionary with its ``settings`` and ``result``, the name of its ``function``, hashes of its ``data``, the
+    ``version`` of this library that saved it, and its ``path``.
+    """
+    if not Path(folder).is_dir():
+        raise InputError(f"there is no folder {folder}")
+    return [_read(path) for path in sorted(Path(folder).iterdir()) if FILE_NAME.fullmatch(path.name)]
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Write a file that is either whole or absent, whenever the process or the machine stops."""
+    """Write a file that is either whole or absent, whenever the process or the machine stops.
+
+    :meta private:
+    """
     draft = path.with_name(f".{uuid4().hex}.partial")
     try:
         with draft.open("wb") as file:
@@ -77,76 +104,82 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def fingerprint(array: NDArray) -> str:
-    """The type, shape and SHA-256 of an array."""
-    if array.dtype.hasobject:
-        raise InputError("data must be arrays of numbers or text, not of objects")
-    return f"{array.dtype.str} {array.shape} {hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()}"
-
-
-def _identities(train: Callable, settings: Sequence[Mapping[str, Any]], data: dict[str, NDArray]) -> list[dict]:
+def _headers(
+    train: Callable[..., Any], settings: Sequence[Mapping[str, Any]], data: Run, code: str
+) -> list[dict[str, Any]]:
     """All that each run depends on, default arguments included."""
-    if not inspect.isfunction(train) or "<" in train.__qualname__:
-        raise InputError("train must be a function at the top of a module, or it could hide settings from the sweep")
     parameters = inspect.signature(train).parameters.items()
     defaults = {name: p.default for name, p in parameters if p.default is not p.empty and name not in data}
     shared = {
         "function": f"{train.__module__}.{train.__qualname__}",
-        "data": {name: fingerprint(array) for name, array in data.items()},
+        "data": {name: fingerprints.of_array(array) for name, array in data.items()},
+        "version": version("backdoor-theory"),
+        "code": code,
     }
     return [{**shared, "settings": {**defaults, **run}} for run in settings]
 
 
-def _digest(identity: dict) -> str:
-    return hashlib.sha256(_to_json(identity).encode()).hexdigest()[:24]
+def _file_name(name: str, header: dict[str, Any]) -> str:
+    asked = fingerprints.digest(_to_json({key: header[key] for key in ("function", "data", "settings")}))
+    software = fingerprints.of_value([header["version"], header["code"], sorted(header["settings"].items())])
+    return f"{name}-{asked}-{software}.json"
 
 
-def _arrays(result: Any) -> Run:
-    """A result as it will be read back. One that cannot be is refused before it is saved."""
+def _explain_unused(name: str, folder: Path, missing: list[Path], header: dict[str, Any]) -> None:
+    """Say why runs are trained although the folder holds results for their settings."""
+    names = filter(None, map(FILE_NAME.fullmatch, sorted(os.listdir(folder))))
+    saved = {found[1]: folder / found[0] for found in names}
+    reasons: Counter[str] = Counter()
+    for other in filter(None, (saved.get(path.name.rpartition("-")[0]) for path in missing)):
+        try:
+            run = _read(other)
+        except InputError:
+            reasons["this version cannot read them"] += 1
+            continue
+        if run["version"] != header["version"] or "code" not in run:
+            reasons[f"version {run['version']} of backdoor-theory saved them"] += 1
+        elif run["code"] != header["code"]:
+            reasons["they came from other code, or other values of its global variables"] += 1
+        else:
+            reasons["their settings had other types, such as a list for an array"] += 1
+    for reason, count in reasons.items():
+        advice = f"They stay in {folder}, and empirics.sweep.load reads them."
+        print(f"Saved runs of {name} were not used ({count}), because {reason}. {advice}", file=sys.stderr)
+
+
+def _write(path: Path, header: dict[str, Any], result: Any) -> None:
     try:
-        return {name: np.array(value) for name, value in result.items()}
-    except (AttributeError, ValueError) as error:
+        run = {**header, "result": {str(name): as_array(name, value) for name, value in result.items()}}
+    except (AttributeError, InputError) as error:
         raise InputError(f"a result must be a dictionary of numbers and arrays; got {repr(result)[:60]}") from error
+    arrays = {
+        part: {name: [a.dtype.str, a.shape] for name, a in run[part].items() if isinstance(a, np.ndarray)}
+        for part in ("settings", "result")
+    }
+    write_atomically(path, _to_json({"format": FORMAT, **run, "arrays": arrays}).encode())
 
 
 def _to_json(value: Any) -> str:
     def as_list(item: Any) -> Any:
-        if not isinstance(item, np.ndarray | np.generic):
+        if not isinstance(item, np.ndarray | np.generic) or isinstance(item, np.longdouble | np.clongdouble):
             raise InputError(f"settings and results must be numbers, text, lists or arrays, not {type(item).__name__}")
         return item.tolist()
 
     return json.dumps(value, sort_keys=True, default=as_list)
 
 
-def _read(path: Path) -> Run:
+def _read(path: Path) -> dict[str, Any]:
     try:
-        saved = json.loads(path.read_bytes())
-        if saved["format"] <= FORMAT:
-            return _arrays(saved["result"])
-    except (ValueError, KeyError, TypeError) as error:
+        run = json.loads(path.read_bytes())
+        if run["format"] == 1:  # It recorded no types.
+            run["result"] = {name: np.array(values) for name, values in run["result"].items()}
+        elif run["format"] == FORMAT:
+            for part, arrays in run.pop("arrays").items():
+                run[part] |= {
+                    name: np.array(run[part][name], dtype).reshape(shape) for name, (dtype, shape) in arrays.items()
+                }
+        if run["format"] <= FORMAT:
+            return {**run, "path": path}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"the saved run {path} is damaged ({error}); delete it to train it again") from error
-    raise InputError(f"the saved run {path} has format {saved['format']}, which needs a newer backdoor-theory")
-
-
-def _with_progress(results: Iterator, name: str, total: int, left: int) -> Iterator:
-    """A bar with the time left on a terminal. Anywhere else, such as a cluster's log, a line each minute."""
-    console = Console(stderr=True)
-    columns: list[str | progress.ProgressColumn] = [
-        "{task.description}",
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-    ]
-    columns += [progress.TimeElapsedColumn(), "{task.fields[left]}"]
-    with progress.Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task(name, total=total, completed=total - left, left="")
-        start = logged = time.monotonic()
-        for done, result in enumerate(results, 1):
-            yield result
-            now = time.monotonic()
-            estimate = f"{timedelta(seconds=round((now - start) / done * (left - done)))} left"
-            bar.update(task, advance=1, left=estimate)
-            if not console.is_terminal and now - logged > 60:
-                console.print(f"{name} {total - left + done}/{total}, {estimate}")
-                logged = now
+    raise InputError(f"the saved run {path} has format {run['format']}, which needs a newer backdoor-theory")

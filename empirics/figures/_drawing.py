@@ -8,9 +8,10 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from backdoor_theory.style import GREY
+from backdoor_theory.validation import Floats
 
 ALPHA = r"Training trigger strength $\alpha$"
 LABELS = {
@@ -21,12 +22,12 @@ LABELS = {
 }
 
 
-def ordered_colours(count: int) -> NDArray:
+def ordered_colours(count: int) -> Floats:
     """Colours from dark to light, for curves that differ in one parameter."""
     return colormaps["viridis"](np.linspace(0, 0.85, count))
 
 
-def band(ax: Axes, x: ArrayLike, runs: NDArray, colour: Any, label: str | None = None) -> None:
+def band(ax: Axes, x: ArrayLike, runs: Floats, colour: Any, label: str | None = None) -> None:
     """The mean over the first axis of `runs`, shaded to one standard deviation where there are several."""
     mean = runs.mean(axis=0)
     ax.plot(x, mean, color=colour, label=label)
@@ -35,7 +36,7 @@ def band(ax: Axes, x: ArrayLike, runs: NDArray, colour: Any, label: str | None =
         ax.fill_between(x, mean - sd, mean + sd, color=colour, alpha=0.18, linewidth=0)
 
 
-def dots(ax: Axes, x: ArrayLike, runs: NDArray, colour: Any, **style: Any) -> None:
+def dots(ax: Axes, x: ArrayLike, runs: Floats, colour: Any, **style: Any) -> None:
     """The mean over the first axis of `runs`, with bars of one standard error."""
     sem = runs.std(axis=0, ddof=1) / np.sqrt(len(runs))
     marks: dict[str, Any] = {
@@ -54,7 +55,7 @@ def key(label: str, colour: Any = GREY, **style: Any) -> Line2D:
 
 
 def sensitivity(
-    alphas: NDArray, alpha_tests: Sequence[float], success: NDArray, title: str
+    alphas: Floats, alpha_tests: Sequence[float], success: Floats, title: str
 ) -> tuple[Figure, list[dict[str, Any]], list[str]]:
     """A panel of Figure 6, its rows and its findings, from attack success of shape (seeds, α_test, α)."""
     figure = Figure(figsize=(7, 4.2))

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 import backdoor_theory as bt
-import empirics
 from backdoor_theory.output import Rows
+from backdoor_theory.validation import Floats
 from empirics.agreement import Agreement, compare
-from empirics.data import GaussianMixture
 from empirics.experiment import Experiment, Result
+from empirics.linear.path import fit_path
 from empirics.poisoning import choose_poisoned
 
-Curves = dict[str, NDArray]
+Curves = dict[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,13 @@ class Case:
     var_v: float = 1.0
 
     @property
-    def spectrum(self) -> dict[str, Any]:
-        return {"eigenvalues": [self.var_mu, self.var_v, 1], "mean": [1, 0, 0], "multiplicities": [1, 1, self.p - 2]}
+    def geometry(self) -> bt.Geometry:
+        return bt.Geometry.from_spectrum([self.var_mu, self.var_v, 1], [1, 0, 0], [0, 1, 0], [1, 1, self.p - 2])
 
     @property
     def problem(self) -> dict[str, Any]:
         """The arguments of ``bt.solve`` and ``bt.peak``."""
-        geometry = bt.Geometry.from_spectrum(trigger=[0, 1, 0], **self.spectrum)
-        return {"geometry": geometry, "loss": self.loss, "n": self.n, "lam": self.lam, "phi": self.phi}
+        return {"geometry": self.geometry, "loss": self.loss, "n": self.n, "lam": self.lam, "phi": self.phi}
 
     def theory(self, alpha: ArrayLike) -> Curves:
         solution = bt.solve(**self.problem, alpha=alpha)
@@ -50,7 +49,7 @@ class Case:
         """The rows of the CSV file and of the test of agreement."""
         return compare(alpha, trained, self.theory(alpha), **asdict(self))
 
-    def rows(self, alpha: NDArray) -> Rows:
+    def rows(self, alpha: Floats) -> Rows:
         """The rows of a curve of the theory alone."""
         return [
             {**asdict(self), "quantity": quantity, "alpha": at, "theory": value}
@@ -62,17 +61,16 @@ class Case:
 def train_gaussian(seed: int, stream: int, repeats: int, alpha: list[float], **settings: Any) -> Curves:
     """Fit `repeats` fresh samples along `alpha`. Accuracy is exact for each model, as if on endless test data."""
     case, rng = Case(**settings), np.random.default_rng([seed, stream])
-    mixture, trigger = GaussianMixture.from_spectrum(**case.spectrum), np.eye(1, case.p, 1)[0]
+    geometry = case.geometry
+    mean, trigger = geometry.directions
 
-    def fit() -> NDArray:
-        x, y = mixture.sample(case.n, rng)
-        rows = choose_poisoned(y, case.phi, rng)
-        return empirics.fit_path(
-            x, y, trigger=trigger, poisoned=rows, alpha=alpha, loss=case.loss, lam=case.lam, intercept=False
-        ).coef
+    def fit() -> Floats:
+        x, y = geometry.draw(case.n, rng)
+        attack = {"trigger": trigger, "poisoned": choose_poisoned(y, case.phi, rng), "alpha": alpha}
+        return fit_path(x, y, **attack, loss=case.loss, lam=case.lam, intercept=False).coef
 
     coef = np.array([fit() for _ in range(repeats)])
-    h_mu, sigma2 = coef @ mixture.mean, mixture.margin_variance(coef)
+    h_mu, sigma2 = coef @ mean, geometry.margin_variance(coef)
     return {"h_mu": h_mu, "h_v": coef @ trigger, "sigma2": sigma2, "clean_accuracy": ndtr(h_mu / np.sqrt(sigma2))}
 
 
@@ -101,4 +99,4 @@ def result(
     """Judge the models that were `trained` at ``settings["alpha"]``. `theory` holds the other rows that were drawn."""
     points = [row for case, runs in zip(cases, trained, strict=True) for row in case.compare(settings["alpha"], runs)]
     settings = {"cases": [asdict(case) for case in cases], **settings}
-    return Result(figure, [*points, *theory], settings, findings, [Agreement.of("Gaussian", points)])
+    return Result(figure, [*points, *theory], settings, findings, [Agreement.of("Gaussian", points, groups=len(cases))])

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from backdoor_theory.errors import ConvergenceError
+from backdoor_theory.validation import Floats
 from empirics.experiment import Experiment
 from empirics.figures import _logistic
 from empirics.figures._logistic import PHI
@@ -30,30 +30,21 @@ class Scale:
     eigenvectors: int
     eigenvector_seeds: int
     """How many of the seeds also train on each eigenvector, and without poison."""
-    eigenvector_alpha: float
+    eigenvector_alpha: float = 1.0
     """The strength of the eigenvector triggers, in training and in the test."""
 
 
+# The narrow network learns no eigenvector trigger at the paper's strength, so the small scales use a strength of 1.
 SCALES = {
-    "smoke": Scale(8, 6, seeds=2, alphas=(0, 0.75, 1.5), eigenvectors=3, eigenvector_seeds=2, eigenvector_alpha=1.0),
-    "laptop": Scale(
-        8, 5, seeds=10, alphas=(0, 0.5, 0.75, 1, 1.5), eigenvectors=8, eigenvector_seeds=5, eigenvector_alpha=1.0
-    ),
-    "paper": Scale(
-        64,
-        50,
-        seeds=25,
-        alphas=_logistic.ALPHAS.tolist(),
-        eigenvectors=20,
-        eigenvector_seeds=25,
-        eigenvector_alpha=ALPHA_TEST,
-    ),
+    "smoke": Scale(width=8, epochs=6, seeds=2, alphas=(0, 0.75, 1.5), eigenvectors=3, eigenvector_seeds=2),
+    "laptop": Scale(width=8, epochs=5, seeds=10, alphas=(0, 0.5, 0.75, 1, 1.5), eigenvectors=8, eigenvector_seeds=5),
+    "paper": Scale(64, 50, 25, _logistic.ALPHAS.tolist(), 20, eigenvector_seeds=25, eigenvector_alpha=ALPHA_TEST),
 }
 
 Attacks = list[dict[str, Any]]
 
 
-class Study:
+class ResNetStudy:
     """The images, triggers and attacks at the experiment's scale. Trigger 0 is the patch; the rest are eigenvectors."""
 
     def __init__(self, experiment: Experiment) -> None:
@@ -61,7 +52,7 @@ class Study:
         self.scale = SCALES[experiment.scale]
         self.seeds = experiment.seeds(self.scale.seeds)
         self.alphas = np.array(self.scale.alphas, dtype=float)
-        self.linear = _logistic.Study(experiment)
+        self.linear = _logistic.LogisticStudy(experiment)
         self.images = {"images": self.linear.images, "y": self.linear.y}
         # Saved as a run, so that a sweep that resumes under another BLAS gets the very same triggers.
         [spectrum] = experiment.sweep(eigenvectors, [{"count": self.scale.eigenvectors}], self.images)
@@ -101,10 +92,10 @@ class Study:
 class Runs:
     """The settings and the result of each trained network."""
 
-    study: Study
+    study: ResNetStudy
     pairs: list[tuple[dict[str, Any], Run]]
 
-    def measured(self, group: Attacks) -> tuple[NDArray, NDArray]:
+    def measured(self, group: Attacks) -> tuple[Floats, Floats]:
         """Accuracy as (seeds, attacks) and attack success as (seeds, probes, attacks), without seeds that diverged."""
         results = [result for run, result in self.pairs if any(attack.items() <= run.items() for attack in group)]
         accuracy = np.reshape([result["accuracy"] for result in results], (-1, len(group)))
@@ -159,6 +150,8 @@ class Runs:
             "alpha": study.alphas,
             "alpha_test": ALPHA_TESTS,
             "seeds": study.seeds,
+            "eigenvector_seeds": study.seeds[: study.scale.eigenvector_seeds],
+            "eigenvector_alpha": study.scale.eigenvector_alpha,
             "hardware": sorted({result["hardware"].item() for _, result in self.pairs if "hardware" in result}),
         }
 

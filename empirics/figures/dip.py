@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from backdoor_theory.validation import Floats
 from empirics.experiment import Experiment, Result
 from empirics.figures._drawing import ALPHA, dots, key, ordered_colours
 from empirics.figures._gaussian import Case, result, train_cases
@@ -44,6 +45,6 @@ def reproduce(experiment: Experiment) -> Result:
     return result(figure, findings, cases, trained, curves, alpha=TRAINED, seeds=seeds)
 
 
-def change(accuracy: np.ndarray) -> np.ndarray:
+def change(accuracy: Floats) -> Floats:
     """The difference from α = 0, in percentage points."""
     return 100 * (accuracy - accuracy[..., :1])

@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 import backdoor_theory as bt
 from backdoor_theory.style import BLUE, GREY
+from backdoor_theory.validation import Floats
 from empirics.experiment import Experiment, Result
 from empirics.figures._drawing import ALPHA, LABELS, band
 from empirics.figures._logistic import LAM, PHI
-from empirics.figures._resnet import ALPHA_TEST, ALPHA_TESTS, Study
+from empirics.figures._resnet import ALPHA_TEST, ALPHA_TESTS, ResNetStudy
 from empirics.resnet.phenomena import Estimate, rank_correlation, reversed_pairs, rise_and_fall, slope, verdict
 
 PROBE = ALPHA_TESTS.index(ALPHA_TEST)
 
 
 def reproduce(experiment: Experiment) -> Result:
-    study = Study(experiment)
+    study = ResNetStudy(experiment)
     runs = study.train(study.along_alpha, study.control, study.across_directions)
     accuracy, success = runs.measured(study.along_alpha)
     success = success[:, PROBE]
@@ -27,14 +27,14 @@ def reproduce(experiment: Experiment) -> Result:
     control_accuracy, control_success = (values[..., 0] for values in runs.measured(study.control))
 
     geometry, alphas = study.linear.corrected(), np.linspace(0, study.alphas[-1], 61)
-    problem: dict[str, Any] = {"loss": "logistic", "n": study.linear.n, "lam": LAM, "phi": PHI}
+    strength = study.scale.eigenvector_alpha
+    problem: dict[str, Any] = {"loss": "logistic", "n": study.linear.n, "lam": LAM, "phi": PHI, "intercept": False}
     theory = bt.solve(geometry, **problem, alpha=alphas)
     peak = bt.peak(geometry, of="attack_success", alpha_test=ALPHA_TEST, max_alpha=alphas[-1], **problem)
-    strength = study.scale.eigenvector_alpha
     # These triggers are eigenvectors of the very images that the models are trained on, as in the paper.
     attacked = [geometry.with_trigger(v.ravel(), check=False) for v in study.triggers[1:]]
     directions = [bt.solve(each, **problem, alpha=strength) for each in attacked]
-    predicted = np.array([solution.attack_success(alpha_test=strength) for solution in directions])
+    predicted = np.array([solution.attack_success(strength) for solution in directions])
 
     figure = Figure(figsize=(11.5, 4.1))
     left, middle, right = figure.subplots(1, 3)
@@ -43,28 +43,28 @@ def reproduce(experiment: Experiment) -> Result:
     draw(middle, study.alphas, success, control_success[:, PROBE].mean(), alphas, theory.attack_success(ALPHA_TEST))
     unpoisoned = control_success[:, len(ALPHA_TESTS) :].mean(axis=0)
     draw(right, study.variances, by_direction, unpoisoned, study.variances, predicted)
-    tested = rf"\alpha_\mathrm{{test}}$ = {ALPHA_TEST}"
     left.set(xlabel=ALPHA, ylabel=LABELS["clean_accuracy"], title=f"Patch; theory shifted by {shift:+.3f}")
-    middle.set(xlabel=ALPHA, ylabel=LABELS["attack_success"], title=f"Patch, ${tested}", ylim=(0, 1.02))
-    right.set(xlabel="Eigenvalue of $C$", xscale="log", title=rf"Eigenvectors, $\alpha = {tested}")
-    right.set(ylabel=LABELS["attack_success"], ylim=(0, 1.02))
+    middle.set(xlabel=ALPHA, title=rf"Patch, $\alpha_\mathrm{{test}}$ = {ALPHA_TEST}")
+    title = rf"Eigenvectors, $\alpha = \alpha_\mathrm{{test}}$ = {strength:g}; {len(by_direction)} seeds"
+    right.set(xlabel="Eigenvalue of $C$", xscale="log", title=title)
+    for ax in middle, right:
+        ax.set(ylabel=LABELS["attack_success"], ylim=(0, 1.02))
     figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.suptitle(study.caption, fontsize=11)
 
-    solutions = [(0, theory[i]) for i in range(len(alphas))] + list(enumerate(directions, 1))
+    solutions = [(0, theory[i], ALPHA_TEST) for i in range(len(alphas))]
+    solutions += [(trigger, solution, strength) for trigger, solution in enumerate(directions, 1)]
     rows = [
-        {"model": "theory", "phi": PHI, **runs.label(trigger), "alpha": s.alpha, "alpha_test": ALPHA_TEST}
-        | {"clean_accuracy": s.clean_accuracy, "attack_success": s.attack_success(ALPHA_TEST)}
-        for trigger, s in solutions
+        {"model": "theory", "phi": PHI, **runs.label(trigger), "alpha": s.alpha, "alpha_test": alpha_test}
+        | {"clean_accuracy": s.clean_accuracy, "attack_success": s.attack_success(alpha_test)}
+        for trigger, s, alpha_test in solutions
     ]
-    agreement = rank_correlation(predicted, by_direction)
     findings = [
         accuracy_finding(study.alphas, accuracy, control_accuracy),
         peak_finding(study.alphas, success, control_success[:, PROBE]),
         direction_finding(study.variances, by_direction),
-        f"The linear theory ranks the eigenvectors with a correlation of {agreement:+.2f}: {verdict(agreement)}. "
-        f"The networks reverse {len(reversed_pairs(predicted, by_direction))} of its pairs. "
-        f"It puts the highest attack success at α = {peak.alpha:.2f}; the seeds have theirs at "
+        ranking_finding(predicted, by_direction),
+        f"The linear theory puts the highest attack success at α = {peak.alpha:.2f}; the seeds have theirs at "
         f"{', '.join(f'{alpha:.2f}' for alpha in study.alphas[success.argmax(axis=1)])}.",
         f"Each ± is a 95% interval over seeds. {runs.divergence}",
     ]
@@ -72,14 +72,14 @@ def reproduce(experiment: Experiment) -> Result:
     return Result(figure, runs.rows + rows, settings, findings)
 
 
-def draw(ax: Axes, x: NDArray, runs: NDArray, control: NDArray, theory_x: NDArray, theory: NDArray) -> None:
+def draw(ax: Axes, x: Floats, runs: Floats, control: Floats, theory_x: Floats, theory: Floats) -> None:
     band(ax, x, runs, BLUE, "Poisoned network, mean ± 1 sd")
     ax.plot(x, runs.mean(axis=0), "o", color=BLUE, markersize=3.5)
     ax.plot(x, np.broadcast_to(control, x.shape), ":", color=GREY, label="Unpoisoned network")
     ax.plot(theory_x, theory, "--", color="black", linewidth=1.2, label=f"Theory for logistic regression, λ = {LAM:g}")
 
 
-def accuracy_finding(alphas: NDArray, accuracy: NDArray, control: NDArray) -> str:
+def accuracy_finding(alphas: Floats, accuracy: Floats, control: Floats) -> str:
     trend = slope(alphas, accuracy)
     return (
         f"Clean accuracy rises with α: {verdict(trend)}. Its slope is {trend:+.4f}, from "
@@ -88,7 +88,7 @@ def accuracy_finding(alphas: NDArray, accuracy: NDArray, control: NDArray) -> st
     )
 
 
-def peak_finding(alphas: NDArray, success: NDArray, control: NDArray) -> str:
+def peak_finding(alphas: Floats, success: Floats, control: Floats) -> str:
     (rise, fall), best = rise_and_fall(success), success.mean(axis=0).argmax()
     return (
         f"Attack success peaks, then declines: {verdict(rise, fall)}. It rises by {rise:+.3f} to "
@@ -98,11 +98,21 @@ def peak_finding(alphas: NDArray, success: NDArray, control: NDArray) -> str:
     )
 
 
-def direction_finding(variances: NDArray, success: NDArray) -> str:
+def direction_finding(variances: Floats, success: Floats) -> str:
     correlation, best = rank_correlation(variances, success), success.mean(axis=0).argmax()
     return (
         f"Directions of low variance attack best: {verdict(-correlation)}. The rank correlation of attack "
         f"success with the eigenvalue is {correlation:+.2f}. The best of {len(variances)} directions is number "
         f"{best + 1} from the bottom, with {Estimate.of(success[:, best]):.3f}. The lowest has "
         f"{Estimate.of(success[:, 0]):.3f}, and the highest {Estimate.of(success[:, -1]):.3f}."
+    )
+
+
+def ranking_finding(predicted: Floats, success: Floats) -> str:
+    correlation, gap = rank_correlation(predicted, success), np.abs(success.mean(axis=0) - predicted).mean()
+    pairs = [f"number {j + 1} beats number {i + 1}" for i, j in reversed_pairs(predicted, success)]
+    return (
+        f"The linear theory ranks the directions as the networks do: {verdict(correlation)}. The rank correlation is "
+        f"{correlation:+.2f}, and the mean gap in attack success is {gap:.2f}. "
+        f"Pairs that the networks reliably reverse: {'; '.join(pairs) or 'none'}."
     )

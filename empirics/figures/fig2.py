@@ -7,7 +7,7 @@ from backdoor_theory.style import BLUE, ORANGE
 from empirics.agreement import Agreement, compare
 from empirics.experiment import Experiment, Result
 from empirics.figures._drawing import ALPHA, LABELS, band
-from empirics.figures._logistic import ALPHA_TESTS, ALPHAS, PHI, Study, predict
+from empirics.figures._logistic import ALPHA_TESTS, ALPHAS, PHI, LogisticStudy, predict
 from empirics.sweep import Run
 
 ALPHA_TEST = 0.5
@@ -19,12 +19,13 @@ PAIRS = {
 
 
 def reproduce(experiment: Experiment) -> Result:
-    study = Study(experiment)
-    trained = {"real": study.real(), "surrogate": study.surrogate(study.seeds, ALPHAS, PHI)}
+    study = LogisticStudy(experiment)
+    plug_in = study.plug_in()
+    trained = {"real": study.real(), "surrogate": study.surrogate(plug_in, study.seeds, ALPHAS, PHI)}
     for runs in trained.values():
         runs["attack_success"] = runs["attack_success"][:, ALPHA_TESTS.index(ALPHA_TEST)]
     theories = {
-        "plug-in": predict(study.plug_in(), study.n, ALPHA_TEST),
+        "plug-in": predict(plug_in, study.n, ALPHA_TEST),
         "corrected": predict(study.corrected(), study.n, ALPHA_TEST),
     }
 

@@ -15,10 +15,11 @@ VARIANCE = r"Variance along the trigger $s_v^2$"
 
 
 def reproduce(experiment: Experiment) -> Result:
-    p, n = (60, 1000) if experiment.scale == "smoke" else (300, 5000)
+    # Small models scatter more, so the smoke scale trains more of them.
+    p, n, repeats = (60, 1000, 6) if experiment.scale == "smoke" else (300, 5000, 1)
     seeds = experiment.seeds(8)
     cases = {variance: Case(var_v=variance, p=p, n=n) for variance in VARIANCES}
-    trained = train_cases(experiment, list(cases.values()), TRAINED, seeds)
+    trained = train_cases(experiment, list(cases.values()), TRAINED, seeds, repeats)
     peaks = {variance: bt.peak(**case.problem) for variance, case in cases.items()}
 
     figure = Figure(figsize=(11, 3.6))

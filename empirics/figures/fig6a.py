@@ -6,11 +6,11 @@ The paper does not list its test strengths.
 from empirics.agreement import Agreement, compare
 from empirics.experiment import Experiment, Result
 from empirics.figures._drawing import sensitivity
-from empirics.figures._logistic import ALPHA_TESTS, ALPHAS, PHI, Study, predict
+from empirics.figures._logistic import ALPHA_TESTS, ALPHAS, PHI, LogisticStudy, predict
 
 
 def reproduce(experiment: Experiment) -> Result:
-    study = Study(experiment)
+    study = LogisticStudy(experiment)
     success, geometry = study.real()["attack_success"], study.corrected()
     figure, _, findings = sensitivity(ALPHAS, ALPHA_TESTS, success, "Logistic regression")
     rows = []

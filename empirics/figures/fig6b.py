@@ -2,11 +2,11 @@
 
 from empirics.experiment import Experiment, Result
 from empirics.figures._drawing import sensitivity
-from empirics.figures._resnet import ALPHA_TESTS, Study
+from empirics.figures._resnet import ALPHA_TESTS, ResNetStudy
 
 
 def reproduce(experiment: Experiment) -> Result:
-    study = Study(experiment)
+    study = ResNetStudy(experiment)
     runs = study.train(study.along_alpha)
     _, success = runs.measured(study.along_alpha)
     figure, rows, findings = sensitivity(study.alphas, ALPHA_TESTS, success, study.caption)

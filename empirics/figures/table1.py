@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 import backdoor_theory as bt
 from empirics.agreement import Agreement, compare
 from empirics.experiment import Experiment, Result
-from empirics.figures._logistic import LAM, Study, flat_trigger
+from empirics.figures._logistic import LAM, LogisticStudy
+from empirics.poisoning import random_trigger
 
 PHI = 0.1
 PRINTED = ["4.79 (79.93%)", "0.003* (0.46%)", "−0.003 (−0.05%)", "1.18 (19.67%)", "", ""]
@@ -23,15 +24,17 @@ TERMS = [
 
 
 def reproduce(experiment: Experiment) -> Result:
-    study, seeds = Study(experiment), experiment.seeds(10)
+    study, seeds = LogisticStudy(experiment), experiment.seeds(10)
     geometry = study.plug_in()
     attacks = {"random": (1.0, experiment.seed), "patch": (2.0, None)}
     columns = {"The paper": PRINTED}
     terms, points, findings = [], [], []
     for name, (alpha, trigger_seed) in attacks.items():
-        attacked = geometry.with_trigger(flat_trigger(study.shape, trigger_seed))
+        attacked = geometry
+        if trigger_seed is not None:  # No sample is drawn from this stream.
+            attacked = geometry.with_trigger(random_trigger(geometry.p, np.random.default_rng([trigger_seed, 1])))
         s = bt.solve(attacked, loss="logistic", n=study.n, lam=LAM, phi=PHI, alpha=[alpha])
-        trained = study.surrogate(seeds, s.alpha, PHI, trigger_seed=trigger_seed)
+        trained = study.surrogate(attacked, seeds, np.array([alpha]), PHI)
         rows = compare(s.alpha, trained, {"sigma2": s.sigma2, "h_mu": s.h_mu, "h_v": s.h_v}, study.n, trigger=name)
         values = s[0].sigma2_terms._asdict()
         measured = f"{rows[0]['mean']:.3f} ± {rows[0]['sem']:.3f}"

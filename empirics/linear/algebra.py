@@ -1,6 +1,6 @@
 """Dense linear algebra, arranged for a large matrix and a few vectors."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 
 import numpy as np
@@ -17,6 +17,7 @@ Mask = NDArray[np.bool_]
 EPS = np.finfo(float).eps
 BLOCK = 2**19  # entries of the data that a thread takes at once
 SMALL_PRODUCT = 2**18  # multiplications below which BLAS does not start its threads
+PROBES = 8  # random vectors that estimate the effect of rounding
 LEAST_RCOND = 1e-12  # A float64 solve keeps a few digits down to this reciprocal condition number.
 
 
@@ -92,3 +93,9 @@ def solve(factor: Reals, rows: Reals) -> Reals:
     potrs = get_lapack_funcs("potrs", [factor])
     with serial_blas():
         return potrs(factor, rows.T.astype(factor.dtype), lower=1, overwrite_b=1)[0].T.astype(float, copy=False)
+
+
+def propagated(inverse: Callable[[Reals], Reals], noise: Reals) -> Reals:
+    """The typical length of ``inverse(rows)``, if the entries of each row are independent errors of size `noise`."""
+    draws = np.random.default_rng(0).standard_normal((PROBES, noise.shape[1]))
+    return np.sqrt(np.mean([norm(inverse(noise * draw)) ** 2 for draw in draws], axis=0))

@@ -52,6 +52,11 @@ class Design:
         each(lambda rows: self._fill(z[rows], self.x[rows]), self.blocks())
         return z
 
+    @cached_property
+    def mean_squares(self) -> Reals:
+        """The mean square of each column of z."""
+        return np.einsum("ij,ij->j", self.single, self.single).astype(float) / self.n
+
     def _fill(self, z: Reals, x: Reals) -> Reals:
         self.centred(x, ALL, out=z[:, : self.p])
         z[:, self.p :] = self.constant

@@ -1,20 +1,19 @@
 """Newton's method in float64. It measures the error where the gradient cannot, and finishes the hardest fits."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy.linalg.lapack import dtpqrt
 
-from empirics.linear.algebra import EPS, Reals, dot, factorise, norm, product, solve
+from empirics.linear.algebra import EPS, Reals, dot, factorise, norm, product, propagated, solve
 from empirics.linear.design import ALL
 from empirics.linear.line import Margins
-from empirics.linear.risk import Block, Estimates, Risk
+from empirics.linear.risk import SAFETY, Block, Estimates, Risk
 
 STEPS = 300
 #: A step measures the error only if the curvatures stay the same along it, so no margin may move by more than this.
 STEADY_MARGIN = 1e-3
-#: The error of a batch is taken to be this many times the length of its step.
-SAFETY = 10
 
 
 def batch_error(risk: Risk, w: Reals, gradient: Reals) -> Reals:
@@ -33,7 +32,8 @@ def batch_error(risk: Risk, w: Reals, gradient: Reals) -> Reals:
     factor, reliable = factorise(map(root, risk.blocks), risk.lam.min() * design.penalised)
     step = solve(factor, gradient)
     moved = np.max([np.abs(block.margins(design.rows(block.rows), step)).max(axis=1) for block in risk.blocks], axis=0)
-    return np.where(reliable & (moved <= STEADY_MARGIN), SAFETY * norm(step) / norm(w[:, : design.p]), np.inf)
+    distance = SAFETY * norm(step) + propagated(partial(solve, factor), risk.rounding(w))
+    return np.where(reliable & (moved <= STEADY_MARGIN), distance / norm(w[:, : design.p]), np.inf)
 
 
 def newton(risk: Risk, w: Reals) -> Estimates:
@@ -48,29 +48,28 @@ def newton(risk: Risk, w: Reals) -> Estimates:
         w = np.zeros_like(w)
     previous_descent = np.inf
     for _ in range(STEPS):
-        gradient = risk.gradient(w)
-        if risk.excess(w, gradient) <= 1:
+        if risk.excess(*(current := risk.check(w))) <= 1:
             break
-        margins = Margins(block, margins_of(w))
-        direction = -solve(_hessian_factor(risk, margins), gradient)
+        gradient, margins = current.gradient, Margins(block, margins_of(w))
+        inverse = partial(solve, _hessian_factor(risk, margins))
+        direction = -inverse(gradient)
         descent, dt = -dot(gradient, direction), margins_of(direction)
         if not np.isfinite(descent):
             break
         # The step is the error, provided that the Hessian is still the same at its end.
-        margin_rounding, gradient_rounding = _rounding(risk, w, margins)
+        margin_rounding, gradient_rounding = _worst_rounding(risk, w, margins)
         ends = margins.t + dt + np.vstack([-margin_rounding, margin_rounding])
-        steady = np.allclose(block.derivatives(ends)[1], margins.curvature, rtol=0.01, atol=1e-200)
-        error = norm(direction) / norm(w) if steady else risk.error(w, gradient)
-        if risk.excess(w, gradient, error) <= 1:
-            return Estimates(w + direction, risk.gradient(w + direction), error)
-        if descent > previous_descent / 2 and (np.abs(gradient) <= gradient_rounding).all():
-            if np.abs(margins.t).max() < 1e-12:  # The minimiser is 0, where no error but 0 is relatively small.
-                return Estimates(0 * w, gradient, np.zeros(1))
-            return Estimates(w, gradient, error)
+        if np.allclose(block.derivatives(ends)[1], margins.curvature, rtol=0.01, atol=1e-200):
+            error = (norm(direction) + propagated(inverse, risk.rounding(w))) / norm(w)
+            current = Estimates(w + direction, risk.gradient(w + direction), error)
+        stalled = descent >= previous_descent / 2 and (np.abs(gradient) <= gradient_rounding).all()
+        if stalled and np.abs(margins.t).max() < 1e-12:  # The minimiser is 0, and only 0 is relatively close to it.
+            return Estimates(0 * w, gradient, np.zeros(1))
+        if stalled or risk.excess(*current) <= 1:
+            break
         previous_descent = descent[0]
         w = w + margins.search(dt, descent, dot(direction, risk.penalty(direction)))[0] * direction
-    gradient = risk.gradient(w)
-    return Estimates(w, gradient, risk.error(w, gradient))
+    return current
 
 
 def _poisoned_rows(risk: Risk) -> Iterator[tuple[slice, Reals]]:
@@ -99,8 +98,8 @@ def _hessian_factor(risk: Risk, margins: Margins) -> Reals:
     return factor.T
 
 
-def _rounding(risk: Risk, w: Reals, margins: Margins) -> tuple[Reals, Reals]:
-    """How far rounding may have moved each margin, and each entry of the gradient."""
+def _worst_rounding(risk: Risk, w: Reals, margins: Margins) -> tuple[Reals, Reals]:
+    """How far, at worst, rounding may have moved each margin, and each entry of the gradient."""
     in_margins, in_gradient = np.empty_like(margins.t), np.abs(risk.penalty(w))
     for rows, z in _poisoned_rows(risk):
         in_margins[:, rows] = product(np.abs(w), np.abs(z, out=z).T)

@@ -28,14 +28,9 @@ class Preconditioner:
         self.ridge = np.nan
 
     @cached_property
-    def diagonal(self) -> Reals:
-        """The mean square of each column."""
-        return np.einsum("ij,ij->j", self.design.single, self.design.single).astype(float) / self.design.n
-
-    @cached_property
     def correlated(self) -> bool:
         """Whether a few rows show the columns to be correlated: d·tr C² / (tr C)² is above 2."""
-        rows = self.design.single[:: 1 + self.design.n // 64] / np.sqrt(self.diagonal + TINY)
+        rows = self.design.single[:: 1 + self.design.n // 64] / np.sqrt(self.design.mean_squares + TINY)
         inner = product(rows, rows.T)
         between = inner[np.tril_indices(len(rows), -1)]
         return bool(self.design.d * np.mean(between**2) > 2 * inner.diagonal().mean() ** 2)
@@ -83,7 +78,7 @@ class Preconditioner:
         curvature = margins.curvature + np.abs(margins.slope) / 1000  # A piecewise loss may have no curvature here.
         c = curvature.mean(axis=1, keepdims=True) + TINY
         if self.gram is None:
-            diagonal = c * self.diagonal + risk.lam[:, None] * self.design.penalised
+            diagonal = c * self.design.mean_squares + risk.lam[:, None] * self.design.penalised
             return lambda rows: rows / diagonal
         ridge = np.exp(np.log(risk.lam[:, None] / c).mean())
         if self.factor is None or max(ridge / self.ridge, self.ridge / ridge) > 2 + self.cost(len(risk)) / 4:

@@ -3,13 +3,11 @@
 import numpy as np
 from scipy.linalg.blas import dsymm
 
-from empirics.linear.algebra import EPS, Reals, cholesky, dot, gram, norm, solve, well_conditioned
+from empirics.linear.algebra import EPS, Reals, cholesky, dot, gram, norm, propagated, solve, well_conditioned
 from empirics.linear.design import Design
-from empirics.linear.risk import Estimates, Risk
+from empirics.linear.risk import SAFETY, Estimates, Risk
 
 REFINEMENTS = 4
-#: A correction is computed with rounding of its own, so the error is taken to be this many times its length.
-SAFETY = 100
 
 
 class Ridge:
@@ -44,10 +42,11 @@ class Ridge:
         if (risk.excess(w, largest) <= 1).all():
             return Estimates(w, gradient, risk.error(w, largest))
         trusted = well_conditioned(factor, self.gram.diagonal() + ridge)
+        unavoidable = propagated(inverse, risk.rounding(w))
         for _ in range(REFINEMENTS):
             gradient = risk.gradient(w)
             step = inverse(gradient)
-            error = np.fmin(risk.error(w, gradient), SAFETY * norm(step) / norm(w) if trusted else np.inf)
+            error = (SAFETY * norm(step) + unavoidable) / norm(w) if trusted else np.full(len(w), np.inf)
             estimates, done = Estimates(w, gradient, error), risk.excess(w, gradient, error) <= 1
             if done.all():
                 break

@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from backdoor_theory.losses.loss import Loss
-from empirics.linear.algebra import Indices, Mask, Reals, dot, norm, product
+from empirics.linear.algebra import EPS, Indices, Mask, Reals, dot, norm, product
 from empirics.linear.design import Design
 from empirics.linear.threads import each
+
+#: Where one correction measures the error, the error is taken to be this many times its length.
+SAFETY = 10
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,23 @@ class Risk:
         length = norm(gradient)
         return np.where(length == 0, 0, length / (self.lam * norm(w[:, : self.design.p])))
 
+    def rounding(self, w: Reals) -> Reals:
+        """The typical error from rounding in each entry of the gradient, which is a sum over the rows."""
+
+        def part(block: Block) -> Reals:
+            z = self.design.rows(block.rows)
+            slope = np.abs(block.derivatives(block.margins(z, w))[0])
+            return product(slope, np.abs(z)) + block.poisoned_sum(slope) * np.abs(self.shift)
+
+        return EPS * reduce(iadd, each(part, self.blocks)) / self.design.n
+
+    def check(self, w: Reals) -> Estimates:
+        """The gradient in float64, and the bound on the error. Rounding is counted where it could matter."""
+        gradient = self.gradient(w)
+        rough = EPS * np.abs(self.loss.derivatives(np.zeros(1))[0]) * np.sqrt(self.design.mean_squares)
+        matters = (self.error(w, rough) > self.rtol / 10).any()
+        return Estimates(w, gradient, self.error(w, np.abs(gradient) + (self.rounding(w) if matters else rough)))
+
     def excess(self, w: Reals, gradient: Reals, error: Reals | None = None) -> Reals:
         """How many times its tolerance each fit is off, so that it is done at 1 or below.
 
@@ -164,6 +184,10 @@ class Block:
     def combine(self, z: Reals, r: Reals) -> Reals:
         """The transpose of :meth:`margins`: the sums of label times row, weighted by `r`."""
         signed = np.multiply(r, self.labels, dtype=z.dtype, order="C")
-        total = np.bincount(self.fit, signed.take(self.entries), len(r))[:, None] * self.shift
+        total = self.poisoned_sum(signed) * self.shift
         total += product(signed, z)
         return total
+
+    def poisoned_sum(self, r: Reals) -> Reals:
+        """The sum of `r` over the poisoned rows of each fit, as a column."""
+        return np.bincount(self.fit, r.take(self.entries), len(r))[:, None].astype(float)

@@ -97,7 +97,7 @@ class Solver:
 
     def _first_guess(self, risk: Risk) -> Reals:
         """Zero, unless λ is tiny. Then it is lowered in stages while the weights grow, as on separable data."""
-        w, ratio = np.zeros((len(risk), risk.design.d)), np.median(self.preconditioner.diagonal) / risk.lam.max()
+        w, ratio = np.zeros((len(risk), risk.design.d)), np.median(self.design.mean_squares) / risk.lam.max()
         if ratio <= 1e6:
             return w
         for stage in range(int(np.log10(min(ratio, 1e10))) - 3, 0, -1):
@@ -115,15 +115,14 @@ class Solver:
 
     def _refine(self, risk: Risk, w: Reals) -> Estimates:
         """Check the fits in float64. Each further round starts from that gradient, and gains what float32 allows."""
-        gradient, sample = risk.gradient(w), _sample(risk)
-        error, excess = risk.error(w, gradient), risk.excess(w, gradient)
+        (_, gradient, error), sample = risk.check(w), _sample(risk)
+        excess = risk.excess(w, gradient, error)
         improving = np.isfinite(excess)
         for _ in range(ROUNDS):
             if not (fits := np.flatnonzero(improving & (excess > 1))).size:
                 break
             self._descend(risk, w, gradient, fits, float, sample)
-            gradient[fits] = risk[fits].gradient(w[fits])
-            error[fits] = risk.error(w, gradient)[fits]
+            _, gradient[fits], error[fits] = risk[fits].check(w[fits])
             if risk.tol is None and risk.loss.smooth and (rest := np.flatnonzero(error > risk.rtol)).size:
                 self.preconditioner.forget()  # to make room for a matrix in float64
                 error[rest] = np.fmin(error[rest], batch_error(risk[rest], w[rest], gradient[rest]))

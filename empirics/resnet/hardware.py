@@ -1,17 +1,31 @@
 """Which device trains, in which precision, and on how many threads."""
 
-import multiprocessing
+import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
 
 import torch
+from filelock import FileLock, Timeout
 
 
-def best_device() -> torch.device:
-    """CUDA, else MPS, else the CPU. The worker processes of one parent take its GPUs in turn."""
-    if torch.cuda.is_available():
-        return torch.device("cuda", _worker_number() % torch.cuda.device_count())
-    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+@contextmanager
+def best_device() -> Iterator[torch.device]:
+    """CUDA, else MPS, else the CPU. Processes of one parent that train at the same time take different GPUs."""
+    if not torch.cuda.is_available():
+        yield torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+        return
+    # Each training locks the first free place. The system releases the lock of a process that dies.
+    for place in count():
+        try:
+            held = FileLock(Path(tempfile.gettempdir(), f"backdoor-theory-{os.getppid()}-{place}.lock")).acquire(0)
+        except Timeout:
+            continue
+        with held:
+            yield torch.device("cuda", place % torch.cuda.device_count())
+            return
 
 
 def best_dtype(device: torch.device) -> torch.dtype:
@@ -32,8 +46,3 @@ def one_torch_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
-
-
-def _worker_number() -> int:
-    """1, 2, 3, … in the children of a process, in the order of their start; 0 in the main process."""
-    return sum(multiprocessing.current_process()._identity)

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import optimize, stats
+
+from backdoor_theory.validation import Floats
 
 LEVEL = 0.05
 POWER = 0.8
@@ -20,7 +22,7 @@ class Estimate:
     seeds: int
 
     @classmethod
-    def of(cls, values: NDArray[np.float64]) -> "Estimate":
+    def of(cls, values: Floats) -> "Estimate":
         return cls(values.mean(), values.std(ddof=1) / np.sqrt(len(values)), len(values))
 
     def error(self, level: float = LEVEL) -> float:
@@ -57,12 +59,12 @@ def verdict(*effects: Estimate) -> str:
     return f"not shown (the test had a chance of {POWER:.0%} to detect an effect of {detectable:.2g})"
 
 
-def slope(x: ArrayLike, curves: NDArray) -> Estimate:
+def slope(x: ArrayLike, curves: Floats) -> Estimate:
     """The least-squares slope of `curves`, of shape (seeds, len(x))."""
     return Estimate.of(np.polyfit(np.asarray(x), curves.T, 1)[0])
 
 
-def rise_and_fall(curves: NDArray) -> tuple[Estimate, Estimate]:
+def rise_and_fall(curves: Floats) -> tuple[Estimate, Estimate]:
     """How far the highest inner point of `curves` lies above their first point, and above their last.
 
     Each seed is read where the other seeds are highest. Its own maximum would find a peak in pure noise.
@@ -72,12 +74,12 @@ def rise_and_fall(curves: NDArray) -> tuple[Estimate, Estimate]:
     return Estimate.of(top - curves[:, 0]), Estimate.of(top - curves[:, -1])
 
 
-def rank_correlation(x: ArrayLike, curves: NDArray) -> Estimate:
+def rank_correlation(x: ArrayLike, curves: Floats) -> Estimate:
     """Spearman's correlation of `curves` with `x`. Where either is flat, it counts as 0."""
     return Estimate.of(np.array([stats.spearmanr(x, c).statistic if np.ptp(x) and np.ptp(c) else 0.0 for c in curves]))
 
 
-def reversed_pairs(predicted: NDArray[np.float64], curves: NDArray[np.float64]) -> list[tuple[int, int]]:
+def reversed_pairs(predicted: Floats, curves: Floats) -> list[tuple[int, int]]:
     """The pairs (i, j) where `predicted` puts i above j, and the seeds reliably put j above i.
 
     The level is divided among all pairs (Bonferroni), so that it bounds the chance of reporting any pair wrongly.

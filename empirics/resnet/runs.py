@@ -9,13 +9,14 @@ import torch
 from numpy.typing import NDArray
 
 from backdoor_theory.errors import ConvergenceError
+from backdoor_theory.validation import Floats
 from empirics.data import class_moments, split_images
 from empirics.poisoning import attack_success, choose_poisoned, clean_accuracy, eigenvector_triggers, poison
 from empirics.resnet.hardware import one_torch_thread
 from empirics.resnet.training import train_resnet
 
 
-def eigenvectors(images: NDArray, y: NDArray, count: int) -> dict[str, NDArray]:
+def eigenvectors(images: NDArray[np.uint8], y: NDArray[np.int_], count: int) -> dict[str, Floats]:
     """`count` eigenvectors of the pooled covariance, with eigenvalues spread log-uniformly over its spectrum."""
     variances, directions = eigenvector_triggers(class_moments(images / 255, y)[1])
     chosen: list[int] = []
@@ -27,9 +28,9 @@ def eigenvectors(images: NDArray, y: NDArray, count: int) -> dict[str, NDArray]:
 
 @one_torch_thread()
 def poisoned_resnet(
-    images: NDArray,
-    y: NDArray,
-    triggers: NDArray,
+    images: NDArray[np.uint8],
+    y: NDArray[np.int_],
+    triggers: Floats,
     *,
     seed: int,
     width: int,

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from backdoor_theory.errors import ConvergenceError, InputError
+from backdoor_theory.validation import as_array
 from empirics.resnet.hardware import best_device, best_dtype
 from empirics.resnet.network import resnet18
 
@@ -29,7 +30,7 @@ class TrainedNetwork:
     """The precision of training. Scores are always computed in float32."""
 
     @torch.inference_mode()
-    def __call__(self, x: ArrayLike) -> NDArray:
+    def __call__(self, x: ArrayLike) -> NDArray[np.float32]:
         return torch.cat([self.network(batch) for batch in _images(x, self.device).split(BATCH)]).cpu().numpy()
 
 
@@ -55,9 +56,12 @@ def train_resnet(
     :param dtype: of the activations; the weights stay in float32. By default bfloat16 where the hardware has it.
     :raises ConvergenceError: if the loss stops being finite.
     """
-    device = torch.device(device or best_device())
+    if device is None:
+        with best_device() as chosen:
+            return train_resnet(x, y, width=width, epochs=epochs, rng=rng, device=chosen, dtype=dtype)
+    device = torch.device(device)
     dtype = dtype or best_dtype(device)
-    images, labels = _images(x, device), np.asarray(y)
+    images, labels = _images(x, device), as_array("y", y)
     if labels.shape != images.shape[:1] or not np.isin(labels, (-1, 1)).all():
         raise InputError(f"y must hold the label −1 or +1 for each of the {len(images)} images")
     if epochs < 1:
@@ -69,9 +73,8 @@ def train_resnet(
     generator = torch.Generator().manual_seed(int(np.random.default_rng(rng).integers(2**63)))
     network = resnet18(width, generator).to(device, memory_format=_layout(device))  # type: ignore[call-overload]
     optimiser = torch.optim.SGD(network.parameters(), **SGD, fused=True)
-    starts = list(
-        range(BATCH, len(images) - 1, BATCH)
-    )  # batch norm needs two images, so a lone one joins the last batch
+    # Batch norm needs two images, so a single one that is left over joins the last batch.
+    starts = list(range(BATCH, len(images) - 1, BATCH))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, epochs * (len(starts) + 1))
     losses = []
     for epoch in range(1, epochs + 1):
@@ -93,7 +96,8 @@ def train_resnet(
 
 def _images(x: ArrayLike, device: torch.device) -> Tensor:
     """All of `x` on the device, with its axes in torch's order."""
-    if np.asarray(x).dtype.kind != "f":
+    x = as_array("x", x)
+    if x.dtype.kind != "f":
         raise InputError("images must be floating-point numbers: divide by 255 and centre them, as split_images does")
     images = np.require(x, np.float32, ["C", "W"])
     if images.ndim != 4 or images.shape[-1] != 3 or not images.size:

@@ -14,8 +14,8 @@ from empirics.figures._gaussian import Case, train_cases
 ALPHA = [0, 1, 2, 4, 8]
 
 
-def judge(samples, theory, n):
-    return Agreement.of("", compare(range(len(theory)), {"h_v": samples}, {"h_v": theory}, n))
+def judge(samples, theory, n, groups=1):
+    return Agreement.of("", compare(range(len(theory)), {"h_v": samples}, {"h_v": theory}, n), groups=groups)
 
 
 def test_gaps_are_students_t():
@@ -23,7 +23,8 @@ def test_gaps_are_students_t():
     t = stats.ttest_1samp(samples, 1).statistic
     found = judge(samples, np.ones(5), np.inf)
     assert [found.largest, found.excess, found.rms] == pytest.approx([abs(t).max(), abs(t).max(), np.mean(t**2) ** 0.5])
-    assert 2 * stats.t.sf(found.limit, 7) * 5 == pytest.approx(agreement.LEVEL)
+    assert 2 * stats.t.sf(found.limit, 7) * 5 == pytest.approx(agreement.LEVEL / 2)
+    assert 2 * stats.t.sf(found.rms_limit, 7) == pytest.approx(agreement.LEVEL / 2)
 
 
 @pytest.mark.parametrize("trainings", [3, 16])
@@ -31,8 +32,21 @@ def test_false_alarms_are_as_rare_as_promised(monkeypatch, trainings):
     monkeypatch.setattr(agreement, "LEVEL", 0.1)
     draws = np.random.default_rng(0).normal(1, 0.1, (600, trainings, 12))
     alarms = sum(not judge(samples, np.ones(12), np.inf).agrees for samples in draws)
-    low, high = stats.binom.interval(0.9999, len(draws), 0.1)
-    assert low <= alarms <= high
+    assert stats.binom.ppf(1e-4, len(draws), 0.05) <= alarms <= stats.binom.isf(1e-4, len(draws), 0.1)
+
+
+def test_points_that_move_together_raise_no_more_false_alarms(monkeypatch):
+    monkeypatch.setattr(agreement, "LEVEL", 0.1)
+    draws = np.random.default_rng(0).normal(1, 0.1, (600, 8, 3)).repeat(4, axis=2)
+    alarms = sum(not judge(samples, np.ones(12), np.inf, groups=3).agrees for samples in draws)
+    assert 0 < alarms <= stats.binom.isf(1e-4, len(draws), 0.1)
+
+
+def test_a_theory_that_is_a_little_off_everywhere_fails():
+    samples = np.random.default_rng(0).normal(1, 0.1, (8, 30))
+    theory = samples.mean(axis=0) + 5 * stats.sem(samples)
+    found = judge(samples, theory, np.inf, groups=30)
+    assert (found.excess < found.limit, found.agrees) == (True, False)
 
 
 def test_only_a_bias_of_order_one_over_n_is_forgiven():

@@ -43,17 +43,19 @@ def assert_frogs_and_cats(images, y):
 
 @pytest.fixture
 def server(monkeypatch):
-    """A local stand-in for the official address. It sends `body`, but promises `length` bytes."""
+    """A local stand-in for the official address. It serves `body`, but drops each connection after `limit` bytes."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
-        body, length, status, requests, timeout = ARCHIVE, len(ARCHIVE), 200, 0, 0.2
+        body, limit, status, ranges, sent, requests, timeout = ARCHIVE, None, None, True, 0, 0, 0.2
 
         def do_GET(self):
             Handler.requests += 1
-            self.send_response(self.status)
-            self.send_header("Content-Length", str(self.length))
+            start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-")) if self.ranges else 0
+            self.send_response(self.status or (416 if start >= len(self.body) else 206 if self.ranges else 200))
+            self.send_header("Content-Length", str(len(self.body[start:])))
             self.end_headers()
-            self.wfile.write(self.body)
+            Handler.sent += len(self.body[start:][: self.limit])
+            self.wfile.write(self.body[start:][: self.limit])
 
         def log_message(self, *args):
             pass
@@ -62,6 +64,7 @@ def server(monkeypatch):
         threading.Thread(target=local.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setattr(cifar, "URL", f"http://127.0.0.1:{local.server_port}/cifar-10-binary.tar.gz")
         monkeypatch.setattr(cifar, "SHA256", hashlib.sha256(ARCHIVE).hexdigest())
+        monkeypatch.setattr(cifar, "PAUSE_SECONDS", 0)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv(cifar.VARIABLE, raising=False)
         yield Handler
@@ -76,8 +79,8 @@ def test_downloads_once(server):
 
 @pytest.mark.parametrize(
     "fault",
-    [{"body": ARCHIVE[:5000]}, {"body": ARCHIVE[:5000], "length": 5000}, {"body": ARCHIVE[::-1]}, {"status": 404}],
-    ids=["cut off", "truncated", "wrong", "absent"],
+    [{"body": ARCHIVE[:5000]}, {"body": ARCHIVE[::-1]}, {"status": 404}, {"status": 503}, {"limit": 0}],
+    ids=["truncated", "wrong", "absent", "busy", "silent"],
 )
 def test_a_bad_download_is_refused_and_not_cached(server, tmp_path, fault):
     with pytest.MonkeyPatch.context() as patch:
@@ -85,8 +88,27 @@ def test_a_bad_download_is_refused_and_not_cached(server, tmp_path, fault):
             patch.setattr(server, name, value)
         with pytest.raises(InputError, match=r"(?s)cannot download.*--cifar10"):
             cifar.cifar10()
-    assert not list((tmp_path / "cache").iterdir())
+    assert server.requests == (cifar.RETRIES + 1 if fault in ({"status": 503}, {"limit": 0}) else 1)
+    assert not any(path.stat().st_size for path in (tmp_path / "cache").iterdir())
     assert_frogs_and_cats(*cifar.cifar10((6, 3)))
+
+
+def test_a_download_continues_after_each_lost_connection_and_shows_progress(server, monkeypatch, capsys):
+    monkeypatch.setattr("empirics.progress.LOG_SECONDS", 0)
+    monkeypatch.setattr(cifar, "MB", 1000)
+    server.limit = 2**14
+    assert_frogs_and_cats(*cifar.cifar10((6, 3)))
+    assert (server.sent, server.requests) == (len(ARCHIVE), -(-len(ARCHIVE) // server.limit))
+    assert f"MB 32/{len(ARCHIVE) // 1000}, " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("ranges", "kept"), [(True, 5000), (True, len(ARCHIVE)), (False, 5000)])
+def test_a_download_continues_from_an_earlier_command(server, tmp_path, ranges, kept):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache" / "cifar-10-binary.tar.gz.part").write_bytes(ARCHIVE[:kept])
+    server.ranges = ranges
+    assert_frogs_and_cats(*cifar.cifar10((6, 3)))
+    assert server.sent == len(ARCHIVE) - kept * ranges
 
 
 def test_a_tls_failure_is_reported_and_not_bypassed(server, monkeypatch):

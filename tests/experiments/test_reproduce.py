@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -39,8 +40,14 @@ def test_all_linear_figures_agree_without_torch(tmp_path, fake_images, without_t
         assert (tmp_path / f"{name}.pdf").read_bytes().startswith(b"%PDF")
         assert pd.read_csv(tmp_path / f"{name}.csv")["mean"].notna().any()
         saved = json.loads((tmp_path / f"{name}.json").read_text(encoding="utf-8"))
-        assert (saved["format"], saved["settings"]["seeds"][0], saved["versions"]["numpy"]) == (1, 42, np.__version__)
+        assert (saved["format"], saved["settings"]["seeds"][0], saved["versions"]["numpy"]) == (2, 42, np.__version__)
         assert (saved["data"] is not None) == (name in ("fig2", "fig6a", "table1"))
+
+    released = json.loads((Path(__file__).parents[1] / "released/figures/fig4.json").read_text(encoding="utf-8"))
+    assert (released["format"], released["agrees"]) == (1, True)
+    assert released["settings"].items() <= records["fig4"]["settings"].items()
+    assert released.keys() <= records["fig4"].keys()
+    assert released["agreements"][0].keys() <= records["fig4"]["agreements"][0].keys()
 
     assert len(list((tmp_path / "runs").glob("train_real-*"))) == len(records["fig2"]["settings"]["seeds"])
     fig2 = pd.read_csv(tmp_path / "fig2.csv").query("model == 'corrected' and quantity == 'attack_success'")
@@ -55,9 +62,10 @@ def test_a_resnet_figure_by_name_asks_for_torch(tmp_path, fake_images, without_t
 def test_a_wrong_theory_fails_the_command(tmp_path, monkeypatch):
     assert run("fig4", tmp_path, "--format", "csv").stdout.splitlines()[1].endswith(",agrees")
     theory = _gaussian.Case.theory
-    monkeypatch.setattr(_gaussian.Case, "theory", lambda case, alpha: theory(replace(case, phi=0.1), alpha))
-    result = run("fig4", tmp_path)
-    assert (result.exit_code, "FAILS" in result.stdout, "disagree" in result.stderr) == (1, True, True)
+    for wrong in {"lam": 0.65}, {"lam": 0.35}, {"n": np.inf}:
+        monkeypatch.setattr(_gaussian.Case, "theory", lambda case, at, wrong=wrong: theory(replace(case, **wrong), at))
+        result = run("fig4", tmp_path)
+        assert (result.exit_code, "FAILS" in result.stdout, "disagree" in result.stderr) == (1, True, True)
 
 
 def test_bad_options(tmp_path):

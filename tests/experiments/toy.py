@@ -28,3 +28,7 @@ def echo(result):
 
 def fragile(seed):
     return {"value": 1 / (seed - 2)}
+
+
+def doubled(x):
+    return {"value": 2 * x}

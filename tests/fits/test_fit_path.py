@@ -1,5 +1,8 @@
 """fit_path against scikit-learn, and against Newton's method in 120 digits where float64 is no judge."""
 
+import os
+import subprocess
+import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -306,6 +309,37 @@ def test_coefficients_that_float64_cannot_determine_raise(loss):
     x[:, 2] = x[:, 0] + x[:, 1]
     with pytest.raises(bt.ConvergenceError, match="raise lam, or scale x down"):
         fit_path(1e8 * x, y, loss=loss, lam=1e-8)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared"])
+@pytest.mark.parametrize("scale", [1, 1e3, 1e4, 3e4])
+def test_the_error_reached_is_on_the_result(scale, loss):
+    x, y, attack = mixture(40, 3)
+    x[:, 2] = x[:, 0] + x[:, 1]
+    fit = fit_path(scale * x, y, loss=loss, lam=0.01, intercept=False)
+    exact = polished(fit, scale * x, y, loss, 0.01, False, 0, attack["trigger"], [])[:-1]
+    assert np.linalg.norm(fit.coef - exact) / np.linalg.norm(exact) <= fit.error <= 1e-4
+
+
+def test_other_threads_can_still_limit_blas():
+    script = """from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
+from empirics import fit_path
+
+def threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+def fit(_):
+    fit_path(np.random.default_rng(0).normal(size=(300, 20)), np.arange(300) % 2, intercept=True)
+
+before = threads()
+fit(0)
+with ThreadPoolExecutor(4) as pool:
+    assert pool.submit(threadpool_limits.wrap(1)(threads)).result() == {1}
+    list(pool.map(fit, range(16)))
+assert threads() == before"""
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}, check=True)
 
 
 def test_threads_change_no_result_and_are_given_back():

@@ -62,6 +62,7 @@ def diverge(out, seed):
         run = json.loads(path.read_bytes())
         if (run["settings"]["seed"], run["settings"]["alpha"]) == (seed, 0.75):
             run["result"] = {"accuracy": np.nan, "attack_success": [np.nan] * len(run["settings"]["probes"])}
+            run["arrays"]["result"] = {name: run["arrays"]["result"][name] for name in run["result"]}
             path.write_text(json.dumps(run))
 
 

@@ -1,12 +1,10 @@
 import copy
 import math
-import time
-from unittest import mock
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 import torch
-from joblib.externals.loky import ProcessPoolExecutor
 from torch.nn.utils import parameters_to_vector
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
@@ -155,15 +153,14 @@ def test_only_hardware_with_bfloat16_gets_it(monkeypatch, native, dtype):
     assert chosen == [dtype, dtype, torch.float32]
 
 
-def test_two_workers_take_two_gpus(tmp_path):
-    """The GPUs are mocked, and the workers are real. Each waits for the other, so that neither does both tasks."""
-
-    def choose(task):
-        (tmp_path / str(task)).touch()
-        while len(list(tmp_path.iterdir())) < 2:
-            time.sleep(0.05)
-        with mock.patch.multiple(torch.cuda, is_available=lambda: True, device_count=lambda: 2):
-            return str(hardware.best_device())
-
-    with ProcessPoolExecutor(2) as workers:
-        assert sorted(workers.map(choose, range(2))) == ["cuda:0", "cuda:1"]
+def test_trainings_at_the_same_time_take_different_gpus(tmp_path, monkeypatch):
+    """The GPUs are mocked, and the locks are real. A place is free again once its training has ended."""
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with ExitStack() as first:
+        assert first.enter_context(hardware.best_device()).index == 0
+        with hardware.best_device() as second:
+            first.close()
+            with hardware.best_device() as third, hardware.best_device() as fourth:
+                assert [second.index, third.index, fourth.index] == [1, 0, 0]
