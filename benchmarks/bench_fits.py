@@ -1,18 +1,18 @@
 """Fitting a path of poisoned linear classifiers.
 
-Each row fits 20 trigger strengths, with 5% of the rows poisoned and no intercept. CIFAR-10 is the paper's setting, and
-is left out unless `BACKDOOR_THEORY_CIFAR10` is set. The other data are Gaussian mixtures, with C = I (isotropic) or
-with eigenvalues 1/j in a rotated basis (decaying). `fit_path` gets float64 data and `tol=1e-6`, and its time is the
-best of three (one on CIFAR-10), with all checks and copies. "Default" is its time without `tol`. Memory is the peak
-that `tracemalloc` then sees, as a share of three copies of the data plus one Gram matrix on the smaller side.
+In each row, both programs train the same 20 models: one for each trigger strength, with 5% of the rows poisoned and no
+intercept. Every fit is timed, and nothing is extrapolated. The images are the paper's CIFAR-10 classes at half their
+resolution, and are left out unless `BACKDOOR_THEORY_CIFAR10` is set. The other data are Gaussian mixtures, with C = I
+(isotropic) or with eigenvalues 1/j in a rotated basis (decaying).
 
-Each scikit-learn fit starts from the solution at the strength before, and poisoning its data is not timed. Its `lbfgs`,
-`newton-cg` and (for p ≤ n) `newton-cholesky` solvers are tried in float32 and float64 on the first and the middle
-strength, each with its tolerance tightened until the gradient norm is 1e-6. The two that promise the shortest path then
-run all of it, and the faster counts. On CIFAR-10 that would take minutes, so only `newton-cg` in float32 runs, which is
-its fastest there, and only at the 1st, 4th, 11th and 17th strengths; the last three stand for the 19 warm starts.
-`Ridge` does the same work for each strength, so it runs three. The gradient norms, scikit-learn's and then ours, are
-the worst among those fits, recomputed in float64.
+`fit_path` runs at its default settings, which promise a relative error of 1e-7 in θ. Its time is the best of three,
+with all checks and copies. Its memory is the peak that `tracemalloc` sees, as a multiple of the size of the data.
+
+scikit-learn is timed once, without the poisoning of its data, and each logistic fit starts from the one before. It is
+shown twice. "Same error" is its fastest solver of `lbfgs`, `newton-cg` and (for p ≤ n) `newton-cholesky`, at the
+loosest power of ten for `tol` that gives an error of 1e-7; untimed trials choose both.
+"Defaults" is `lbfgs` with its default tolerance and number of iterations, which stops far from the minimiser. `Ridge`
+is exact at its defaults. Each error is the worst of the 20, against `fit_path` with `rtol=1e-10`.
 """
 
 import os
@@ -20,30 +20,30 @@ import time
 import tracemalloc
 import warnings
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy.fft import dct
-from scipy.special import expit
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from benchmarks.timing import best_of, duration
 from empirics import fit_path
 from empirics.cifar import cifar10
 from empirics.data import split_images
-from empirics.poisoning import patch_trigger
+from empirics.linear.path import RTOL
+from empirics.poisoning import choose_poisoned, patch_trigger, poison
 
-TOL = 1e-6
+STRENGTHS = 20
+TRIED, LEAST_TOL = [9, 10], 1e-12
 MIXTURES = [
     ("decaying", 50_000, 100, 1e-4),
-    ("decaying", 5_000, 1_000, 1e-4),
+    ("decaying", 3_000, 600, 1e-4),
     ("decaying", 500, 5_000, 1e-4),
-    ("decaying", 1_000, 10_000, 1e-4),
+    ("decaying", 500, 30, 1e-3),
     ("isotropic", 100_000, 10, 1e-4),
     ("isotropic", 20_000, 200, 1e-4),
     ("isotropic", 1_000, 1_000, 1e-2),
     ("isotropic", 500, 5_000, 1e-2),
-    ("isotropic", 100, 10_000, 1e-2),
     ("isotropic", 50, 20_000, 1e-2),
 ]
 
@@ -54,112 +54,90 @@ class Path:
     x: np.ndarray
     y: np.ndarray
     trigger: np.ndarray
-    alphas: np.ndarray
+    largest_alpha: float
     lam: float
 
     def __post_init__(self):
         self.n, self.p = self.x.shape
-        self.trigger /= np.linalg.norm(self.trigger)
-        self.rows = np.random.default_rng(1).choice(np.flatnonzero(self.y < 0), self.n // 20, replace=False)
-        self.labels = self.y.copy()
-        self.labels[self.rows] = 1
+        self.rows, self.alphas = choose_poisoned(self.y, 0.05, 1), np.linspace(0, self.largest_alpha, STRENGTHS)
 
-    def ours(self, loss, tol=None):
+    def ours(self, loss, **options):
         attack = {"trigger": self.trigger, "poisoned": self.rows, "alpha": self.alphas}
-        return fit_path(self.x, self.y, **attack, loss=loss, lam=self.lam, tol=tol, intercept=False).coef
+        return fit_path(self.x, self.y, **attack, loss=loss, lam=self.lam, intercept=False, **options).coef
 
-    def theirs(self, model, dtype, strengths, solutions):
-        """The time of the whole path and the worst gradient norm, from fits at the first strength and some others."""
-        x, times, coef = self.x.astype(dtype), [], []
+    def theirs(self, model, exact, strengths=range(STRENGTHS)):
+        """The time of the fits at these strengths, one after another, and their worst error."""
+        seconds, coef = 0, []
         for i in strengths:
-            x[self.rows] = self.x[self.rows] + self.alphas[i] * self.trigger
-            model.coef_ = (solutions[[i - 1]] * (i > 0)).astype(dtype)
+            x, y = poison(self.x, self.y, self.trigger, self.rows, self.alphas[i])
             start = time.perf_counter()
-            with warnings.catch_warnings(action="ignore"):  # The gradient norm tells whether it converged.
-                model.fit(x, self.labels)
-            times.append(time.perf_counter() - start)
-            coef.append(model.coef_.ravel().astype(float))
-        loss = "squared" if isinstance(model, Ridge) else "logistic"
-        return times[0] + 19 * np.mean(times[1:]), self.gradient_norm(np.array(coef), loss, self.alphas[strengths])
+            with warnings.catch_warnings(action="ignore"):  # The error tells whether it converged.
+                model.fit(x, y)
+            seconds += time.perf_counter() - start
+            coef.append(model.coef_.ravel().copy())
+        return seconds, worst_error(np.array(coef), exact[list(strengths)])
 
-    def gradient_norm(self, coef, loss, alphas):
-        shifts = np.outer(alphas, self.trigger)
-        scores = coef @ self.x.T
-        scores[:, self.rows] += (coef * shifts).sum(axis=1, keepdims=True)
-        t = scores * self.labels
-        pull = self.labels * (t - 1 if loss == "squared" else -expit(-t)) / self.n
-        gradient = pull @ self.x + pull[:, self.rows].sum(axis=1, keepdims=True) * shifts + self.lam * coef
-        return np.linalg.norm(gradient, axis=1).max()
+    def logistic(self, **options):
+        return LogisticRegression(C=1 / (self.n * self.lam), fit_intercept=False, warm_start=True, **options)
+
+    def fastest_logistic(self, exact):
+        trials = []
+        for solver in ["newton-cg", "lbfgs"] + ["newton-cholesky"] * (self.p <= self.n):
+            for tol in 10.0 ** -np.arange(7, 13):
+                options = {"solver": solver, "tol": tol, "max_iter": 5000}
+                model = self.logistic(**options)
+                model.coef_ = exact[[TRIED[0] - 1]]
+                seconds, error = self.theirs(model, exact, TRIED)
+                if error <= RTOL:
+                    trials.append((seconds, options))
+                if error <= RTOL or (trials and seconds > min(trial[0] for trial in trials)):
+                    break
+        return self.logistic(**min(trials, key=lambda trial: trial[0])[1])
+
+
+def worst_error(coef, exact):
+    return (np.linalg.norm(coef - exact, axis=1) / np.linalg.norm(exact, axis=1)).max()
 
 
 def paths():
     rng = np.random.default_rng(0)
     if os.environ.get("BACKDOOR_THEORY_CIFAR10"):
-        x, y, *_ = split_images(*cifar10(), rng=42, dtype=float)
-        yield Path("CIFAR-10", x.reshape(len(x), -1), y, patch_trigger().ravel(), np.linspace(0, 1.5, 20), 1e-4)
+        images, y = cifar10()
+        x, y, *_ = split_images(images[:, ::2, ::2], y, rng=42, dtype=float)
+        yield Path("CIFAR-10", x.reshape(len(x), -1), y, patch_trigger(x.shape[1:]).ravel(), 1.5, 1e-4)
     for spectrum, n, p, lam in MIXTURES:
         x, y, (mean, trigger) = rng.standard_normal((n, p)), rng.choice([-1, 1], n), rng.standard_normal((2, p))
         scale = 1
         if spectrum == "decaying":
             x, scale = dct(x / np.sqrt(np.arange(1, p + 1)), norm="ortho"), 0.3
         x += np.outer(y, scale * mean / np.linalg.norm(mean))
-        yield Path(spectrum, x, y, trigger, np.linspace(0, 5 * scale, 20), lam)
-
-
-def logistic(path, solver, dtype, strengths, solutions):
-    """scikit-learn's time and gradient norm at the loosest tolerance that will do, or else at the tightest."""
-    # Its tolerance is on the largest entry of the gradient, which is about 3/√p of the norm.
-    for tol in 3 * TOL / np.sqrt(path.p) / np.array([1, 2, 4]):
-        model = LogisticRegression(
-            C=1 / (path.n * path.lam), fit_intercept=False, solver=solver, tol=tol, warm_start=True, max_iter=5000
-        )
-        seconds, norm = path.theirs(model, dtype, strengths, solutions)
-        if norm <= TOL:
-            break
-    return norm > TOL, seconds, norm, model, dtype
-
-
-def best_logistic(path, solutions):
-    """The time, gradient norm and name of scikit-learn's fastest solver."""
-    if path.name == "CIFAR-10":
-        _, seconds, norm, model, dtype = logistic(path, "newton-cg", "float32", [0, 3, 10, 16], solutions)
-    else:
-        solvers = ["lbfgs", "newton-cg"] + ["newton-cholesky"] * (path.p <= path.n)
-        trials = (logistic(path, *setting, [0, 10], solutions) for setting in product(solvers, ["float32", "float64"]))
-        finals = [(model, dtype) for *_, model, dtype in sorted(trials)[:2]]
-        (seconds, norm), (model, dtype) = min(
-            (path.theirs(*final, np.arange(20), solutions), final) for final in finals
-        )
-    return seconds, norm, f"{model.solver}, {dtype}"
+        yield Path(spectrum, x, y, trigger, 5 * scale, lam)
 
 
 def compare(path, loss):
+    exact = path.ours(loss, rtol=1e-10)
     tracemalloc.start()
-    path.ours(loss)
+    our_error = worst_error(path.ours(loss), exact)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    solutions, repeats = path.ours(loss, TOL), 1 if path.name == "CIFAR-10" else 3
-    ours, default = (best_of(lambda tol=tol: path.ours(loss, tol), repeats) for tol in (TOL, None))
+    ours = best_of(lambda: path.ours(loss), 3)
+
+    def against(model, wanted=np.inf):
+        seconds, error = path.theirs(model, exact)
+        while error > wanted and model.tol > LEAST_TOL:  # The trial strengths were easier than some others.
+            seconds, error = path.theirs(clone(model.set_params(tol=model.tol / 10)), exact)
+        return f"{duration(seconds)} (**{seconds / ours:.1f}×**), {error:.0e}"
+
+    row = {"Data": path.name, "n × p": f"{path.n} × {path.p}", "λ": f"{path.lam:g}"}
+    row |= {"`fit_path`": duration(ours), "Memory": f"{peak / path.x.nbytes:.1f}"}
     if loss == "squared":
-        model, solver = Ridge(alpha=path.n * path.lam, fit_intercept=False), "cholesky, float64"
-        theirs, norm = path.theirs(model, "float64", [0, 10, 19], solutions)
-    else:
-        theirs, norm, solver = best_logistic(path, solutions)
-    return {
-        "Data": path.name,
-        "n × p": f"{path.n} × {path.p}",
-        "λ": f"{path.lam:g}",
-        "scikit-learn": duration(theirs),
-        "`fit_path`": duration(ours),
-        "Ratio": f"{theirs / ours:.1f}×",
-        "Gradient norms": f"{norm:.1e} / {path.gradient_norm(solutions, loss, path.alphas):.1e}",
-        "Default": duration(default),
-        "Memory": f"{peak / (3 * path.x.nbytes + 8 * min(path.n, path.p) ** 2):.0%}",
-        "Its solver": solver,
-    }
+        return row | {"`Ridge`": against(Ridge(alpha=path.n * path.lam, fit_intercept=False))}
+    model = path.fastest_logistic(exact)
+    row["`fit_path`"] += f", {our_error:.0e}"
+    return row | {"Same error": against(model, RTOL), "Its solver": model.solver, "Defaults": against(path.logistic())}
 
 
 def run():
     logistics, ridges = zip(*((compare(path, "logistic"), compare(path, "squared")) for path in paths()), strict=True)
-    yield "Logistic loss, against `LogisticRegression`:", list(logistics)
-    yield "Squared loss, against `Ridge`:", list(ridges)
+    yield "The logistic loss, against `LogisticRegression`. A cell holds the time, the ratio and the error:", logistics
+    yield "The squared loss:", ridges

@@ -22,8 +22,8 @@ from empirics.resnet.network import Block, resnet18
 from empirics.resnet.training import BATCH, SGD, TrainedNetwork, train_resnet
 from empirics.workers import on_this_machine
 
-with best_device() as DEVICE:
-    pass
+with best_device() as device:
+    DEVICE = device
 ALPHA, SEEDS = 1.5, range(3)
 if DEVICE.type == "cpu":
     SIZES = [(8, 2560, 1), (64, 256, 1)]  # width, images, epochs
@@ -69,7 +69,7 @@ def speed(x, y, width, epochs):
     ways = {"plain": (lambda: plain(x, y, **recipe), 1), "`train_resnet`": (lambda: train_resnet(x, y, **recipe), 1)}
     if DEVICE.type == "cpu":
         tasks = dict.fromkeys(range(cores), recipe)
-        ways["in a sweep"] = (lambda: list(on_this_machine(final_loss, tasks, {"x": x, "y": y}, cores)), cores)
+        ways["in a sweep"] = (lambda: list(on_this_machine(final_loss, tasks, {"x": x, "y": y}, cores, "")), cores)
     seconds = {name: best_of(work, 2) / (networks * epochs) for name, (work, networks) in ways.items()}
     cells = {name: f"{duration(t)} ({seconds['plain'] / t:.2f}×)" for name, t in seconds.items()}
     return {"width": width, "images": len(y), **cells, "plain": duration(seconds["plain"])}

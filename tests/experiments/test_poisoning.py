@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from backdoor_theory import InputError
+from backdoor_theory import Geometry, InputError
+from backdoor_theory.model.mixture import Component
 from empirics import poisoning
 from empirics.data import split_images
 
@@ -71,3 +72,23 @@ def test_eigenvector_and_random_triggers():
 def test_bad_input(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+def test_a_clean_label_attack_chooses_rows_of_the_target_class():
+    rows = poisoning.choose_poisoned(np.where(Y > 0, "spam", "ham"), 0.2, 0, attack="clean-label")
+    assert Y[rows].tolist() == [1] * 20
+
+
+def test_a_mixture_is_drawn_with_its_shares_labels_means_and_scales():
+    covariance = np.array([[2, 1], [1, 3]])
+    geometry = Geometry.from_moments([1, 1], covariance, [0, 5])
+    mixture = [Component(0.7, -1, (-1, 0), scale=2), Component(0, 1, (1, 0)), Component(0.3, 1, (0.5, 3), scale=0)]
+    x, y, component = poisoning.draw_mixture(geometry, mixture, 20_000, 0)
+    assert np.bincount(component).tolist() == [14_000, 0, 6_000]
+    assert np.array_equal(y, np.where(component == 0, -1, 1))
+    assert_allclose(x[component == 2], [[0.5, 3.5]] * 6_000)
+    assert_allclose(x[component == 0].mean(axis=0), [-1, -1], atol=0.08)
+    assert_allclose(np.cov(x[component == 0].T), 2 * covariance, atol=0.25)
+    for wrong, cause in [(mixture[:2], "sum of the shares"), ([Component(1, 1, (1, 0, 0))], "2 coefficients")]:
+        with pytest.raises(InputError, match=cause):
+            poisoning.draw_mixture(geometry, wrong, 10)
