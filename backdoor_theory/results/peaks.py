@@ -13,7 +13,7 @@ from backdoor_theory.results import rates
 from backdoor_theory.results.derivatives import Points
 from backdoor_theory.results.posing import pose, tolerates_failure
 from backdoor_theory.results.solution import Search, Solution
-from backdoor_theory.solver import ridgeless, summits
+from backdoor_theory.solver import probes, ridgeless, summits
 from backdoor_theory.solver.answers import answer
 from backdoor_theory.solver.problem import Parameters, Problem, everywhere, table
 from backdoor_theory.solver.refine import GUARD
@@ -64,9 +64,9 @@ def highest(problem: Problem, p: Parameters, curve: str, nan: bool) -> Solution:
     shape, doubles = p.shape, problem.in_doubles()
     rounded = p.map(floats) if problem.digits else p
     found, lowest, regime = _search(doubles, rounded, curve)
-    alpha, height, start = found[:, summits.ALPHA], found[:, summits.HEIGHT], found[:, summits.FIELDS :]
-    failed = found[:, summits.X] == summits.FAILED
-    interior, at_end = (alpha > lowest) & ~failed, found[:, summits.X] == summits.OPEN
+    alpha, height, start = found[:, probes.ALPHA], found[:, probes.HEIGHT], found[:, probes.FIELDS :]
+    failed = found[:, probes.X] == summits.FAILED
+    interior, at_end = (alpha > lowest) & ~failed, found[:, probes.X] == summits.OPEN
     if at_end.any():
         ends = np.flatnonzero(at_end)
         last = answer(doubles, rounded.flat(ends), nan=nan, indexed=False)
@@ -106,10 +106,10 @@ def _search(problem: Problem, p: Parameters, curve: str) -> tuple[Array, Array, 
     lowest = np.where(_is_tie(problem, origin) & (curve == "score"), np.minimum(ABOVE_A_TIE, p["alpha"]), zero)
     curves = table([lowest, p["alpha"], p["alpha_test"] if curve == "score" else np.nan], shape, zero)
     count = field_count(len(problem.labels), problem.vectors)
-    found = np.empty((len(curves), summits.FIELDS + count))
+    found = np.empty((len(curves), probes.FIELDS + count))
     tables = [problem.settings(origin, regime), problem.directions(origin, "alpha"), curves, found]
-    problem.run(summits.search_curves, tables, regime, PEAK_COST, scratch=(5, summits.FIELDS + 2 * count))
-    return found, curves[:, summits.LOWEST], regime.ravel()
+    problem.run(summits.search_curves, tables, regime, PEAK_COST, scratch=(5, probes.FIELDS + 2 * count))
+    return found, curves[:, probes.LOWEST], regime.ravel()
 
 
 def _is_tie(problem: Problem, origin: Parameters) -> Array:

@@ -10,7 +10,6 @@ from backdoor_theory.solver.refine import GUARD, refine
 from backdoor_theory.solver.roots import Fields, Roots
 
 TOLERANCE = 2e-11  # a point whose estimated error in doubles is larger is solved again with more digits
-DOUBLE_DIGITS = 15
 
 
 def answer(problem: Problem, p: Parameters, start: Array = None, nan: bool = False, indexed: bool = True) -> Roots:
@@ -31,7 +30,7 @@ def answer(problem: Problem, p: Parameters, start: Array = None, nan: bool = Fal
 
 def blanked(problem: Problem, roots: Roots, missing: Array) -> Roots:
     """The roots with no answer at the points `missing`."""
-    with precision(problem.digits + 2 * GUARD if problem.digits else DOUBLE_DIGITS):
+    with precision((problem.digits or 0) + 2 * GUARD):
         blank = precise(np.nan) if problem.digits else np.nan
     fields = roots.fields.map(lambda a: np.where(missing, blank, a))
     return roots._replace(fields=fields, error=np.where(missing, np.inf, roots.error))
@@ -42,7 +41,6 @@ def _refined(problem: Problem, p: Parameters, roots: Roots, index: Array) -> Roo
     rows, error = roots.fields.rows(shape).astype(kind), np.broadcast_to(roots.error, shape).astype(kind).reshape(-1)
     if len(index):
         regime = np.broadcast_to(roots.regime, shape).reshape(-1)[index]
-        rows[index], error[index] = refine(problem, p.flat(index), rows[index], regime, problem.digits or DOUBLE_DIGITS)
-        error[index] += 0 if problem.digits else 2.0**-53
+        rows[index], error[index] = refine(problem, p.flat(index), rows[index], regime, problem.digits)
     fields = Fields.of(rows, problem.vectors, shape).map(lambda a: np.asarray(a, kind))
     return roots._replace(fields=fields, error=error.reshape(shape))

@@ -19,8 +19,29 @@ from backdoor_theory import arithmetic
 from backdoor_theory.losses.loss import BUILT_IN, Loss
 from backdoor_theory.model import correction
 from backdoor_theory.model.spectrum import summarise
-from backdoor_theory.solver import equations, evaluation, graph, linear, newton, points, starts, summits
-from backdoor_theory.solver.lowering import LOSS_SIGNATURE, OPTIONS, Reference, caller, implement, reference
+from backdoor_theory.solver import (
+    curved,
+    equations,
+    evaluation,
+    graph,
+    linear,
+    newton,
+    nodes,
+    points,
+    probes,
+    starts,
+    summits,
+)
+from backdoor_theory.solver.lowering import (
+    ANY_ORDER,
+    BLOCK_SIGNATURE,
+    LOSS_SIGNATURE,
+    OPTIONS,
+    Reference,
+    caller,
+    implement,
+    reference,
+)
 from backdoor_theory.solver.workspace import Task, Workspace, allocate
 
 THREADS = numba.config.NUMBA_NUM_THREADS
@@ -30,7 +51,7 @@ NOTICE = "backdoor-theory: compiling the solver, once for this installation. Thi
 def _types() -> tuple[Any, Any]:
     """numba's types of a task and of a workspace."""
     data = summarise(np.ones(2), np.ones(2), np.eye(2), None)
-    loss = graph.graph_of(BUILT_IN["hinge"], data.counts)._replace(derivatives=0)
+    loss = graph.graph_of(BUILT_IN["hinge"], data.counts)._replace(derivatives=0, block_derivatives=0)
     task = Task(data, loss, loss, False)
     return numba.typeof(task), numba.typeof(allocate(task, np.ones(1)))
 
@@ -49,13 +70,18 @@ PARTS: dict[Callable[..., Any], Any] = {
     ),
     evaluation.evaluate: SUMS(TASK, TASK.member("loss"), WORK, float64, boolean),
     equations.linearise: types.none(TASK, WORK, SUMS),
-    linear.eliminate: types.none(MATRIX, VECTOR, MATRIX, int64),
+    linear.eliminate: types.none(MATRIX, VECTOR, MATRIX),
     newton.newton: ATTEMPT(TASK, WORK, float64, float64, int64),
     starts.find: ATTEMPT(TASK, WORK, float64, float64),
+    probes.solve_probe: boolean(TASK, WORK, VECTOR, VECTOR, float64, VECTOR, VECTOR, float64),
     points.solve_points: LOOP,
     points.recheck_points: types.none(TASK, WORK, MATRIX, MATRIX, MATRIX),
     points.sum_points: types.none(TASK, WORK, MATRIX, MATRIX, MATRIX),
     summits.search_curves: LOOP,
+}
+HINTS: dict[Callable[..., Any], dict[str, Any]] = {
+    curved.add_block: {"fastmath": ANY_ORDER},
+    nodes.add_node: {"fastmath": ANY_ORDER, "forceinline": True},
 }
 _registered = set(PARTS)
 _call_loop = caller(LOOP)
@@ -69,11 +95,13 @@ def _enter(address: int, task: Task, work: Workspace, a: Any, b: Any, c: Any, d:
 def loops() -> Callable[..., None]:
     """A function that runs the compiled form of a loop on a task, a workspace and the loop's matrices."""
     parts = {}
-    with event.install_listener("numba:compile", _Notice()):
+    with event.install_listener("numba:compile", notice := _Notice()):
         for function, signature in PARTS.items():
-            parts[function] = _compile(numba.cfunc, function, signature, **OPTIONS)
+            parts[function] = _compile(numba.cfunc, function, signature)
             _export(function, signature, parts[function].address)
-        enter = _compile(numba.njit, _enter, types.none(int64, *RECORDS, *MATRICES), nogil=True)
+        enter = _compile(numba.njit, _enter, types.none(int64, *RECORDS, *MATRICES), nogil=True, _nrt=True)
+    for loss in BUILT_IN.values() if notice.said else ():  # so that there is only this one wait
+        compiled_loss(loss)
 
     def run(loop: Callable[..., None], task: Task, work: Workspace, *matrices: Any) -> None:
         # In C's calling convention, a loop that takes fewer matrices ignores the rest.
@@ -83,9 +111,19 @@ def loops() -> Callable[..., None]:
 
 
 @lru_cache(256)
-def compiled_loss(loss: Loss) -> Any:
-    """L′ and L″ as a C function. The loops call it by its address, so they serve every loss."""
-    return _compile(numba.cfunc, loss.kernel, LOSS_SIGNATURE, loss in BUILT_IN.values(), error_model="numpy")
+def compiled_loss(loss: Loss) -> tuple[Any, Any]:
+    """L′ and L″ as C functions, of one number and of a block. The loops call them by address, whatever the loss."""
+    kernel, name = loss.kernel, loss.name if loss in BUILT_IN.values() else ""
+    register_jitable(forceinline=True, **OPTIONS)(kernel)
+
+    def at_one(u: float) -> tuple[float, float]:
+        return kernel(u)
+
+    def at_block(block: Any, size: int) -> None:
+        for j in range(size):
+            block[graph.SLOPE, j], block[graph.CURVATURE, j] = kernel(block[graph.U, j])
+
+    return _compile(numba.cfunc, at_one, LOSS_SIGNATURE, name), _compile(numba.cfunc, at_block, BLOCK_SIGNATURE, name)
 
 
 def _export(function: Callable[..., Any], signature: Any, address: int) -> None:
@@ -96,14 +134,16 @@ def _export(function: Callable[..., Any], signature: Any, address: int) -> None:
     implement(function, lambda *arguments: call(0, arguments))
 
 
-def _compile(compiler: Any, function: Any, signature: Any, keep: bool = True, **options: Any) -> Any:
+def _compile(compiler: Any, function: Any, signature: Any, name: str = "solver", **options: Any) -> Any:
+    """Compile a function, or load it from the cache, in which it is kept if it has a `name`."""
+    options = OPTIONS | options
     for helper in set(arithmetic.COMPILABLE) - _registered:
-        register_jitable(no_cfunc_wrapper=True, **OPTIONS)(helper)
+        register_jitable(no_cfunc_wrapper=True, **OPTIONS, **HINTS.get(helper, {}))(helper)
         _registered.add(helper)
-    if keep:
+    if name:
         # numba names its cache after the function, and would not notice a change in a function that this one calls.
-        named = type(function)(function.__code__, function.__globals__)
-        named.__qualname__ = f"{function.__name__}_{_fingerprint()}"
+        named = type(function)(function.__code__, function.__globals__, closure=function.__closure__)
+        named.__qualname__ = f"{name}_{function.__name__}_{_fingerprint()}"
         try:
             return compiler(signature, cache=True, **options)(named)
         except RuntimeError as error:

@@ -8,7 +8,18 @@ import math
 from typing import Any
 
 from backdoor_theory.arithmetic import Array, Real, asinh, compilable, exp, sqrt
-from backdoor_theory.solver.graph import KIND, SINGULAR, U_HIGH, U_LOW, Graph, derivatives
+from backdoor_theory.solver.graph import (
+    CURVATURE,
+    KIND,
+    SINGULAR,
+    SLOPE,
+    U_HIGH,
+    U_LOW,
+    WEIGHT,
+    Graph,
+    U,
+    fill_derivatives,
+)
 from backdoor_theory.solver.nodes import Totals, add_node
 from backdoor_theory.solver.prox import edges, knee, on_curved
 
@@ -20,7 +31,15 @@ SPARE_DIGITS = 1.5  # the window leaves out a tail this much smaller than the di
 
 @compilable
 def add_curved(
-    totals: Totals, loss: Graph, piece: Array, M: Real, sigma: Real, delta: Real, digits: float, effort: float
+    totals: Totals,
+    loss: Graph,
+    piece: Array,
+    M: Real,
+    sigma: Real,
+    delta: Real,
+    digits: float,
+    effort: float,
+    block: Array,
 ) -> Totals:
     """Add a piece to the `totals` for r ~ N(M, σ²). The rule aims at `digits`, with `effort` times the usual nodes."""
     low, high = edges(piece, delta)
@@ -50,19 +69,32 @@ def add_curved(
     count = int(density * effort * (digits + 1))
 
     weight, normal = span / count, scale / (2 * sigma * loss.rounding.root_two_pi)
-    rising, growth, per_sigma = exp(start), exp(weight), 1 / sigma
-    for j in range(count + 1):
-        if cut:
-            position, weight = tanh_sinh(j, count, digits + 1, span)
-            rising = exp(start + position)
-        falling = 1 / rising  # with `rising`, exp(∓x)
-        u = centre + scale / 2 * (rising - falling)
-        slope, curvature = derivatives(loss, u)
-        z = (u + delta * slope - M) * per_sigma
-        measure = exp(-0.5 * z * z) * (rising + falling) * (weight * normal)
-        bend = measure * curvature
-        totals = add_node(totals, z, -slope, measure + delta * bend, bend)
-        rising *= growth  # the next node of the trapezoid rule
+    rising, growth = exp(start), exp(weight)
+    for first_node in range(0, count + 1, block.shape[1]):
+        size = min(block.shape[1], count + 1 - first_node)
+        for j in range(size):
+            if cut:
+                position, weight = tanh_sinh(first_node + j, count, digits + 1, span)
+                rising = exp(start + position)
+            falling = 1 / rising  # with `rising`, exp(∓x)
+            block[U, j], block[WEIGHT, j] = (
+                centre + scale / 2 * (rising - falling),
+                (rising + falling) * weight * normal,
+            )
+            rising *= growth  # the next node of the trapezoid rule
+        fill_derivatives(loss, block, size)
+        totals = add_block(totals, block, size, M, 1 / sigma, delta)
+    return totals
+
+
+@compilable
+def add_block(totals: Totals, block: Array, size: int, M: Real, per_sigma: Real, delta: Real) -> Totals:
+    """Add the first nodes of a block. This loop is apart from the others so that it can run on vector instructions."""
+    for j in range(size):
+        z = (block[U, j] + delta * block[SLOPE, j] - M) * per_sigma
+        measure = exp(-0.5 * z * z) * block[WEIGHT, j]
+        bend = measure * block[CURVATURE, j]
+        totals = add_node(totals, z, -block[SLOPE, j], measure + delta * bend, bend)
     return totals
 
 

@@ -84,7 +84,7 @@ def _expectations(
     else:
         jitter = loss.rounding.epsilon * (abs(M) + abs(x[H]) + abs(x[B]) + loss.outline.width)
         effort = max(float(kept[c, EFFORT]), 1.0)
-        kept[c, EFFORT] = expectations(loss, M, variance, step, jitter, digits, effort, table)
+        kept[c, EFFORT] = expectations(loss, M, variance, step, jitter, digits, effort, table, work.block)
         if tempered:
             ratio = _tempering(loss, work, c, pi[c] * table[E_F, VALUE])
             _copy(table, table, ratio)

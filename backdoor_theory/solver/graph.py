@@ -14,6 +14,7 @@ U_LOW, SLOPE_LOW, U_HIGH, SLOPE_HIGH, KIND, RUN, OFFSET, RISE = range(8)
 STRAIGHT, CURVED, SINGULAR = range(3)  # a jump of L′ is straight, and a singular piece has an unbounded L″ at a kink
 # The rows of `Graph.table`. FLATNESS is −log of the largest L″ to the right of u.
 U, SLOPE, FLATNESS = range(3)
+CURVATURE, WEIGHT = 2, 3  # after U and SLOPE, the rows of a block of nodes
 _EVEN = np.linspace(-1, 1, 1024)
 SPACING = np.sinh(12 * _EVEN + 150 * _EVEN**15)  # of the table: fine near the bend, and out to 1e70
 HUGE = 1e150  # the table is clipped here, so that products of its entries stay finite
@@ -41,6 +42,7 @@ class Rounding(NamedTuple):
 
 class Graph(NamedTuple):
     derivatives: Any  # a function from u to L′(u) and L″(u), or the address of its compiled form
+    block_derivatives: Any  # the same for many u
     decreasing: bool
     pieces: Array
     outline: Outline
@@ -51,6 +53,11 @@ class Graph(NamedTuple):
 def derivatives(loss: Graph, u: Real) -> tuple[Real, Real]:
     """L′(u) and L″(u)."""
     return loss.derivatives(u)
+
+
+def fill_derivatives(loss: Graph, block: Array, size: int) -> None:
+    """L′ and L″ at the first nodes of a block."""
+    block[SLOPE, :size], block[CURVATURE, :size] = loss.block_derivatives(block[U, :size])
 
 
 def graph_of(loss: Loss, model: Array, hermite: int | None = None) -> Graph:
@@ -64,6 +71,7 @@ def graph_of(loss: Loss, model: Array, hermite: int | None = None) -> Graph:
     rounding = Rounding(float(working_digits(model)), epsilon(model), tiny(model), sqrt(2 * pi(model)))
     return Graph(
         loss.derivatives if is_precise(model) else loss.kernel,
+        loss.derivatives,
         loss.decreasing,
         like(model, np.array(pieces, object)),
         outline(loss),

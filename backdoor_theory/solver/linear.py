@@ -17,34 +17,44 @@ def measure_rows(rows: Array, x: Array, sizes: Array, tiny: Real) -> None:
 
 
 @compilable
-def eliminate(rows: Array, sizes: Array, moves: Array, n: int) -> None:
-    """For each right-hand side, the move of the first `n` unknowns that cancels it, and of the fields that follow.
+def eliminate(rows: Array, sizes: Array, moves: Array) -> None:
+    """For each right-hand side, the move of the unknowns that cancels it, and of the fields that follow.
 
     Pivots are chosen relative to `sizes`, so that an unknown keeps its relative accuracy however small it is.
     """
-    unknowns = rows.shape[1] - SIDES
+    n = rows.shape[1] - SIDES
     for j in range(n):
-        best = j
+        best, largest = j, abs(rows[j, j]) / sizes[j]
         for i in range(j + 1, n):
-            if abs(rows[i, j]) / sizes[i] > abs(rows[best, j]) / sizes[best]:
-                best = i
-        for column in range(j, unknowns + SIDES):
-            rows[j, column], rows[best, column] = rows[best, column], rows[j, column]
-        sizes[best] = sizes[j]
+            if abs(rows[i, j]) > largest * sizes[i]:
+                best, largest = i, abs(rows[i, j]) / sizes[i]
+        if best != j:
+            for column in range(j, n + SIDES):
+                rows[j, column], rows[best, column] = rows[best, column], rows[j, column]
+            sizes[best] = sizes[j]
         for i in range(j + 1, n):
             if rows[i, j] != 0:
                 factor = rows[i, j] / rows[j, j]
-                for column in range(j + 1, unknowns + SIDES):
+                for column in range(j + 1, n + SIDES):
                     rows[i, column] -= factor * rows[j, column]
-    for side in range(SIDES):
-        move = moves[side]
-        for i in range(n - 1, -1, -1):
-            total = rows[i, unknowns + side]
-            for j in range(i + 1, n):
-                total += rows[i, j] * move[j]
-            move[i] = -total / rows[i, i]
-        for i in range(unknowns, len(rows)):
-            total = rows[i, unknowns + side]
-            for j in range(n):
-                total += rows[i, j] * move[j]
-            move[i] = total
+    for i in range(n - 1, -1, -1):
+        _substitute(rows, moves, i, i + 1, -1 / rows[i, i])
+    for i in range(n, len(rows)):
+        _substitute(rows, moves, i, 0, 1.0)
+
+
+@compilable
+def _substitute(rows: Array, moves: Array, i: int, first: int, factor: Real) -> None:
+    """The moves of field i, from those of the unknowns from `first` on."""
+    n = rows.shape[1] - SIDES
+    step, slope, noise, more_noise = rows[i, n], rows[i, n + 1], rows[i, n + 2], rows[i, n + 3]
+    for j in range(first, n):
+        entry = rows[i, j]
+        step, slope = step + entry * moves[0, j], slope + entry * moves[1, j]
+        noise, more_noise = noise + entry * moves[2, j], more_noise + entry * moves[3, j]
+    moves[0, i], moves[1, i], moves[2, i], moves[3, i] = (
+        step * factor,
+        slope * factor,
+        noise * factor,
+        more_noise * factor,
+    )

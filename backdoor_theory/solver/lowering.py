@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -20,7 +21,13 @@ from backdoor_theory.theorem import Mixture
 
 # Division by 0 gives inf, as in numpy. The loops allocate nothing, so they need not count references to arrays.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+BLOCK_SIGNATURE = types.none(types.float64[:, ::1], types.int64)
+ANY_ORDER = {"reassoc", "contract"}  # a sum that may be taken in any order can use vector instructions
 LOSS_SIGNATURE = types.UniTuple(types.float64, 2)(types.float64)
+ROUNDER = 1.5 * 2.0**52  # adding this rounds to a whole number, which then stands in the last bits
+LOG_2 = (0.6931471803691238, 1.9082149292705877e-10)  # in two parts, of which the first times k is exact
+TAYLOR = np.array([1 / math.factorial(n) for n in range(14)])
+EXPONENT_BIAS = 1023
 
 
 class Reference(types.Type):
@@ -92,12 +99,31 @@ def _dot(*vectors: Any) -> float:
     return total
 
 
+def _exp(*arguments: float) -> float:
+    """exp(x) = 2ᵏ·exp(r), to about one rounding. Unlike a call of the C library, it can run on vector instructions."""
+    x = arguments[0]
+    x = -750.0 if x < -750 else 750.0 if x > 750 else x
+    shifted = x * (1 / math.log(2)) + ROUNDER
+    k = shifted - ROUNDER
+    r = (x - k * LOG_2[0]) - k * LOG_2[1]
+    even = odd = 0.0
+    for index in range(12, 0, -2):  # Taylor's series, in two halves that the processor can overlap
+        even, odd = even * (r * r) + TAYLOR[index], odd * (r * r) + TAYLOR[index + 1]
+    power = np.float64(shifted).view(np.int64) - np.float64(ROUNDER).view(np.int64) + 2 * EXPONENT_BIAS
+    half = (power & 4095) >> 1  # two factors reach the smallest and the largest doubles
+    factors = np.int64(half << 52).view(np.float64), np.int64((power - half) << 52).view(np.float64)
+    return (1 + (r + r * r * (even + r * odd))) * factors[0] * factors[1]
+
+
 def _on_floats(function: Callable[..., float]) -> Callable[..., float]:
     return lambda *arguments: function(*arguments)
 
 
-_call_loss = caller(LOSS_SIGNATURE)
+_call_loss, _call_block = caller(LOSS_SIGNATURE), caller(BLOCK_SIGNATURE)
+implement(graph.fill_derivatives, lambda *arguments: _call_block(arguments[0].block_derivatives, arguments[1:]))
 implement(graph.derivatives, lambda *arguments: _call_loss(arguments[0].derivatives, arguments[1:]))
-implement(arithmetic.dot, _dot, fastmath={"reassoc", "contract"})  # a sum in any order can use vector instructions
+implement(arithmetic.dot, _dot, fastmath=ANY_ORDER)
+implement(arithmetic.exp, _exp, fastmath={"contract"}, forceinline=True)
 for _elementary, _name in arithmetic.ELEMENTARY.items():
-    implement(_elementary, _on_floats(getattr(math, _name)))
+    if _elementary is not arithmetic.exp:
+        implement(_elementary, _on_floats(getattr(math, _name)))

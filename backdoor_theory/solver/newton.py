@@ -42,7 +42,7 @@ def newton(task: Task, work: Workspace, distance: float, tolerance: Real, limit:
         sums: Sums = evaluate(task, task.loss, work, digits, tempered)
         linearise(task, work, sums)
         measure_rows(work.rows, x, work.sizes, rounding.tiny)
-        eliminate(work.rows, work.sizes, work.moves, unknowns)
+        eliminate(work.rows, work.sizes, work.moves)
         stride = guards.stride(task, work, work.moves[STEP])
         if not stride < math.inf:
             break

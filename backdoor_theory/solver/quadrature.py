@@ -22,7 +22,15 @@ SLACK = 1.3  # a pass may miss the digits asked for by this much
 
 @compilable
 def expectations(
-    loss: Graph, M: Real, variance: Real, delta: Real, jitter: Real, digits: float, effort: float, table: Array
+    loss: Graph,
+    M: Real,
+    variance: Real,
+    delta: Real,
+    jitter: Real,
+    digits: float,
+    effort: float,
+    table: Array,
+    block: Array,
 ) -> float:
     """Fill the `table` to about `digits`, where M is known to within `jitter`. Returns the effort that this took."""
     eps, tiny = loss.rounding.epsilon, loss.rounding.tiny
@@ -41,9 +49,9 @@ def expectations(
         for index in range(len(loss.pieces)):
             piece = loss.pieces[index]
             if piece[KIND] == STRAIGHT:
-                totals = add_straight(totals, loss, piece, M, sigma, delta)
+                totals = add_straight(totals, loss, piece, M, sigma, delta, digits)
             else:
-                totals = add_curved(totals, loss, piece, M, sigma, delta, digits, effort)
+                totals = add_curved(totals, loss, piece, M, sigma, delta, digits, effort, block)
         error = _error(loss, totals, sigma, jitter)
         reached = -float(log(error + tiny)) / math.log(10)
         stalled = effort > 3 and 3 < reached < before + 0.3  # a miss that more nodes do not mend is rounding

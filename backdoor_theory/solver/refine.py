@@ -12,29 +12,37 @@ from backdoor_theory.solver.roots import Fields, solve_rows
 from backdoor_theory.solver.squared import closed_form
 from backdoor_theory.solver.workspace import TAU, H, T
 
+DOUBLE_DIGITS = 15
 GUARD = 10  # digits carried beyond those asked for
 
 
-def refine(problem: Problem, p: Parameters, rows: Array, regime: Array, digits: int) -> tuple[Array, Array]:
-    """For flat arguments: precise rows of fields from rough ones, and their error, infinite if `digits` were missed."""
-    working, d = digits + GUARD, problem.vectors
+def refine(problem: Problem, p: Parameters, rows: Array, regime: Array, digits: int | None) -> tuple[Array, Array]:
+    """For flat arguments: precise rows of fields from rough ones, and their error, infinite if `digits` were missed.
+
+    Without `digits`, they are to be rounded to doubles, and the solver's own estimate of its error may vouch for them.
+    """
+    working, d = (digits or DOUBLE_DIGITS) + GUARD, problem.vectors
     with precision(working + GUARD):
-        problem.geometry.exact(bool(problem.digits))  # diagonalise once, for all lower precisions too
+        problem.geometry.exact(bool(digits))  # diagonalise once, for all lower precisions too
         fields = Fields.of(precise(rows), d, p.shape)
         rows = ridgeless.at_working_precision(problem, fields, regime).rows(p.shape)
     rungs = [working]
     while rungs[0] > 28 and not problem.closed_form:  # a Newton step doubles the digits
         rungs.insert(0, rungs[0] // 2 + 5)
     for rung in rungs:
-        rows = _solve(problem, p, rows, regime, rung)
+        rows, error = _solve(problem, p, rows, regime, rung)
 
-    def again(todo: Array, old: Array, working: int) -> Array:
-        return _solve(problem, p.flat(todo), old, regime[todo], working)
-
+    unsure = np.flatnonzero(~(error < 10.0**-DOUBLE_DIGITS) | bool(digits))
     public = np.ones(rows.shape, bool)
     public[:, T] = public[:, H + d : H + 2 * d] = False
     public[:, H + 1] = public[:, TAU - 1] = regime & PINS == 0
-    return confirm(again, rows, digits, public)
+
+    def again(todo: Array, old: Array, working: int) -> Array:
+        return _solve(problem, p.flat(unsure[todo]), old, regime[unsure[todo]], working)[0]
+
+    if len(unsure):
+        rows[unsure], error[unsure] = confirm(again, rows[unsure], digits or DOUBLE_DIGITS, public[unsure])
+    return rows, error if digits else error + 2.0**-53
 
 
 def confirm(run: Callable[[Array, Array, int], Array], rows: Array, digits: int, public: Array) -> tuple[Array, Array]:
@@ -59,12 +67,13 @@ def confirm(run: Callable[[Array, Array, int], Array], rows: Array, digits: int,
     return rows, error
 
 
-def _solve(problem: Problem, p: Parameters, start: Array, regime: Array, digits: int) -> Array:
-    """Rows of fields at this precision, which are NaN where Newton's method fails."""
+def _solve(problem: Problem, p: Parameters, start: Array, regime: Array, digits: int) -> tuple[Array, Array]:
+    """Rows of fields at this precision, which are NaN where Newton's method fails, and their estimated error."""
     with precision(digits):
         p = p.map(precise)
         if problem.closed_form:
-            return closed_form(problem, p).fields.rows(p.shape)
+            roots = closed_form(problem, p)
+            return roots.fields.rows(p.shape), precise(np.broadcast_to(roots.error, p.shape))
         rows, _, notes = solve_rows(problem, p, regime, start)
         rows[~(notes[:, ERROR] < np.inf)] = np.nan
-        return precise(rows)
+        return precise(rows), precise(notes[:, ERROR])

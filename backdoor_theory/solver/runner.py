@@ -64,9 +64,10 @@ def run(
     with _compiling:
         from backdoor_theory.solver import compilation
 
-        compiled, kernel = partial(compilation.loops(), loop), compilation.compiled_loss(loss)
+        compiled, kernels = partial(compilation.loops(), loop), compilation.compiled_loss(loss)
+    addresses = kernels[0].address, kernels[1].address
     pace.compiled, size = True, max(1, int(COMPILED_BATCH / cost))
-    real, parabola = (Graph(kernel.address, *graph[1:]) for graph in (task.loss, task.parabola))
+    real, parabola = (Graph(*addresses, *graph[2:]) for graph in (task.loss, task.parabola))
     task = Task(task.data, real, parabola, task.intercept)
     if rows - done <= size:
         return batch(compiled, task, done, size)

@@ -131,7 +131,7 @@ def _rough(task: Task, work: Workspace) -> None:
     for i in range(len(G)):  # the natural units of h and w
         work.sizes[H + i] = sqrt(abs(G[i, i])) + 1e-100
         work.sizes[H + len(G) + i] = 1 / work.sizes[H + i]
-    eliminate(rows, work.sizes, work.moves, unknowns)
+    eliminate(rows, work.sizes, work.moves)
     for field in range(unknowns):
         x[field] += work.moves[STEP, field]
 

@@ -14,15 +14,15 @@ NARROW = 1.5  # where the log of the density changes by less over a piece, a dif
 
 
 @compilable
-def add_straight(totals: Totals, loss: Graph, piece: Array, M: Real, sigma: Real, delta: Real) -> Totals:
-    """Add a piece to the `totals` for r ~ N(M, σ²)."""
+def add_straight(totals: Totals, loss: Graph, piece: Array, M: Real, sigma: Real, delta: Real, digits: float) -> Totals:
+    """Add a piece to the `totals` for r ~ N(M, σ²), to at least `digits`."""
     low, high = edges(piece, delta)
     low, high, rounding = (low - M) / sigma, (high - M) / sigma, loss.rounding
     climb = piece[SLOPE_HIGH] - piece[SLOPE_LOW]
     width = (piece[U_HIGH] - piece[U_LOW] + delta * climb) / sigma
     if width * (abs(low) + width) < NARROW:  # at δ = 0 a jump has no width, and is the point mass of L″
         density = exp(-low * low / 2) / rounding.root_two_pi
-        moments = _over_interval(low, width, rounding)
+        moments = _over_interval(low, width, rounding.epsilon)
         return _add(totals, moments, low, width, -piece[SLOPE_LOW], -climb, density * width, density * climb / sigma)
 
     f_at_mean, bend = on_straight(piece, M, delta)
@@ -33,7 +33,10 @@ def add_straight(totals: Totals, loss: Graph, piece: Array, M: Real, sigma: Real
         away = 1.0 if end >= 0 else -1.0
         density = exp(-end * end / 2)
         if density > 0:
-            mass, moments = sign * away * density / rounding.root_two_pi, _over_tail(abs(end), density, rounding)
+            mass, moments = (
+                sign * away * density / rounding.root_two_pi,
+                _over_tail(abs(end), density, digits, rounding),
+            )
             totals = _add(totals, moments, end, away, f_at_end, -bend * sigma * away, mass, mass * bend)
     return totals
 
@@ -53,28 +56,34 @@ def _add(totals: Totals, moments: Moments, z0: Real, z1: Real, f0: Real, f1: Rea
 
 
 @compilable
-def _over_interval(a: Real, width: Real, rounding: Rounding) -> Moments:
+def _over_interval(a: Real, width: Real, epsilon: Real) -> Moments:
     """The integrals of xᵏ·φ(a + width·x)/φ(a) over x from 0 to 1, by the Taylor series of the density."""
     m0 = m1 = m2 = m3 = before = 0 * a
     term, n = before + 1, 1
-    while abs(term) + abs(before) > rounding.epsilon:
+    while abs(term) + abs(before) > epsilon:
         m0, m1, m2, m3 = m0 + term / n, m1 + term / (n + 1), m2 + term / (n + 2), m3 + term / (n + 3)
-        before, term = term, -width * (a * term + width * before) / n
+        before, term = term, (a * term + width * before) * (-width / n)
         n += 1
     return m0, m1, m2, m3
 
 
 @compilable
-def _over_tail(a: Real, density: Real, rounding: Rounding) -> Moments:
+def _over_tail(a: Real, density: Real, digits: float, rounding: Rounding) -> Moments:
     """The integrals of xᵏ·φ(a + x)/φ(a) over x > 0. They obey m[k + 1] = k·m[k − 1] − a·m[k]."""
-    if a * a < 0.6 * rounding.digits - 4 or a < 1:  # further out, the recurrence cancels when it runs forwards
+    if (
+        a * a < 0.5 * rounding.digits or digits < rounding.digits / 2 > a
+    ):  # further out, the recurrence cancels when it runs forwards
         m0 = erfc(a / sqrt(0 * a + 2)) * rounding.root_two_pi / (2 * density)
         m1 = 1 - a * m0
         m2 = m0 - a * m1
         return m0, m1, m2, 2 * m1 - a * m2
-    ratio = 0 * a  # m[k]/m[k − 1]. Its error falls like exp(−2a√k) as the recurrence runs backwards from k.
-    for k in range(int((1.15 * rounding.digits / float(a) + 2) ** 2 + rounding.digits), 2, -1):
-        ratio = k / (a + ratio)
+    # Run backwards from k, the recurrence damps the error of the ratio m[k]/m[k − 1] about like exp(−2a√k).
+    reach = 1.15 * digits / float(a)
+    top = int(reach * reach + 0.9 * digits) + 4
+    above, below = sqrt(a * a + 4 * top + 2) - a, 2.0
+    for k in range(top, 2, -1):
+        above, below = k * below, a * below + above
+    ratio = above / below
     second = 2 / (a + ratio)
     first = 1 / (a + second)
     m0 = 1 / (a + first)

@@ -23,6 +23,7 @@ TAU, GAMMA, DELTA = range(-3, 0)
 STEP, SLOPE, NOISE, MORE_NOISE = range(-4, 0)
 # What is kept of each component between two evaluations.
 MARGIN, VARIANCE, SHIFT, EFFORT = range(4)
+NODES_AT_ONCE = 256
 HISTORY = 7  # earlier points of a sweep, through which the next start is extrapolated
 
 
@@ -45,6 +46,7 @@ class Workspace(NamedTuple):
     scratch: Array  # [4, eigenvalue]
     grams: Array  # G, A, and their slopes along t and along the direction
     tables: Array  # [component]: see `quadrature`
+    block: Array  # [4, node]: for the quadrature
     components: Array  # [component]: MARGIN, VARIANCE, SHIFT, EFFORT
     rows: Array  # [field, column]: for an unknown, its equation; for any other field, its gradient
     moves: Array  # [right-hand side, field]: the answers of the linear system
@@ -81,6 +83,7 @@ def allocate(task: Task, labels: Array) -> Workspace:
         scratch=zeros(4, len(eigenvalues)),
         grams=zeros(6, d, d),
         tables=zeros(k, 3, 5),
+        block=zeros(4, NODES_AT_ONCE),
         components=zeros(k, 4),
         rows=zeros(fields, H + 2 * d + 4),
         moves=zeros(4, fields),

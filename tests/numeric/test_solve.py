@@ -191,7 +191,17 @@ def test_the_default_rule_resolves_a_narrow_feature(sigma):
     def moments(loss, hermite=None):
         table, (margin, variance, delta) = np.empty((3, 5)), np.array([0.0, sigma**2, 0])
         with np.errstate(all="ignore"):
-            expectations(graph_of(bt.Loss.of(loss), table, hermite), margin, variance, delta, 1e-16, 14, 1, table)
+            expectations(
+                graph_of(bt.Loss.of(loss), table, hermite),
+                margin,
+                variance,
+                delta,
+                1e-16,
+                14,
+                1,
+                table,
+                np.empty((4, 50)),
+            )
         return table[:, 0]
 
     def weighted(t):
