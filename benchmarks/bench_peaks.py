@@ -55,7 +55,12 @@ def run():
     yield (
         "Misses:",
         [
-            {"peak of": of, "curves": f"{len(gap):,}", "misses": np.sum(~(np.array(gap) <= 1e-9)), "worst": f"{max(gap):.0e}"}
+            {
+                "peak of": of,
+                "curves": f"{len(gap):,}",
+                "misses": np.sum(~(np.array(gap) <= 1e-9)),
+                "worst": f"{max(gap):.0e}",
+            }
             for of, gap in gaps.items()
         ],
     )

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, floats, like, precise, precision, to_mpmath, working_digits
+from backdoor_theory.arithmetic import Array, epsilon, floats, like, precise, precision, to_mpmath, working_digits
 from backdoor_theory.errors import ConvergenceError
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.results.rates import normal_cdf
@@ -23,6 +23,7 @@ from backdoor_theory.validation import broadcast, require
 
 REACH = 240.0  # bisection covers margins up to sinh of this, which is past 1e100
 BISECTIONS = 64
+MAX_DOUBLINGS = 9
 NODES_AT_ONCE = 1_000_000
 
 
@@ -137,28 +138,35 @@ def _bisect(holds: Callable[[Array], Array], shape: tuple[int, ...]) -> tuple[Ar
     return np.sinh(low), np.sinh(high)
 
 
-@np.errstate(all="ignore")
 def _mean_loss(loss: Loss, law: Law, digits: int | None) -> Array:
-    """E L(u) = L(top) − ∫ L′(u)·P(margin ≤ u) du up to a `top` that no margin passes. This form has no point masses."""
+    """E L(u) at each point, with the nodes doubled until it has its digits."""
     shape, flat = np.shape(law.M), Law(*(np.ravel(part) for part in np.broadcast_arrays(*law)))
-    total, tolerance = 0 * flat.M, like(flat.M, 10) ** -(digits + 2 if digits else 12)
-    todo, count = np.flatnonzero(flat.M == flat.M), 4 * math.ceil(working_digits(flat.M))
-    cuts = _cuts(loss, flat)
-    while len(todo):
-        if count > 1000 * working_digits(flat.M):
-            raise ConvergenceError("the integral of the training loss has not converged")
+    total, cuts, usual = 0 * flat.M, _cuts(loss, flat), 4 * math.ceil(working_digits(flat.M))
+    # Each doubling of the nodes about doubles the digits, so the rule with half of them need not have all.
+    todo, tolerance = np.flatnonzero(flat.M == flat.M), like(flat.M, 10) ** (-0.6 * (digits + 2 if digits else 14))
+    for count in usual * 2 ** np.arange(MAX_DOUBLINGS):
+        if not len(todo):
+            return total.reshape(shape)
         settled = np.zeros(len(total), bool)
-        for index in np.array_split(todo, -(-len(todo) * count * len(cuts) // NODES_AT_ONCE)):
-            low, high = cuts[:-1, index], cuts[1:, index]
-            j = like(flat.M, np.arange(count + 1))[:, None, None]
-            position, weight = tanh_sinh(j, count, working_digits(flat.M), like(flat.M, 1))
-            u = low + (high - low) * position
-            terms = (high - low) * weight * _slope(loss, u) * _cdf(loss, Law(*(part[index] for part in flat)), u)
-            total[index] = loss.value(cuts[-1, index]) - terms.sum(axis=(0, 1))
-            gap = abs(terms.sum(axis=(0, 1)) - 2 * terms[::2].sum(axis=(0, 1)))  # to the rule with half the nodes
-            settled[index] = gap <= tolerance**0.6 * (abs(terms).sum(axis=(0, 1)) + abs(total[index]))
-        todo, count = todo[~settled[todo]], 2 * count
-    return total.reshape(shape)
+        for index in np.array_split(todo, math.ceil(len(todo) * count * len(cuts) / NODES_AT_ONCE)):
+            some = Law(*(part[index] for part in flat))
+            total[index], settled[index] = _by_parts(loss, some, cuts[:, index], int(count), tolerance)
+        todo = todo[~settled[todo]]
+    raise ConvergenceError("the integral of the training loss has not converged")
+
+
+@np.errstate(all="ignore")
+def _by_parts(loss: Loss, law: Law, cuts: Array, count: int, tolerance: Array) -> tuple[Array, Array]:
+    """E L(u) = L(top) − ∫ L′(u)·P(margin ≤ u) du, and whether half the nodes agree. This form has no point masses."""
+    j = like(law.M, np.arange(count + 1))[:, None, None]
+    position, weight = tanh_sinh(j, count, working_digits(law.M), like(law.M, 1))
+    lengths = cuts[1:] - cuts[:-1]
+    u = cuts[:-1] + lengths * position
+    integrand = _slope(loss, u) * _cdf(loss, law, u)
+    terms, nodes = lengths * weight * integrand, (0, 1)
+    mean = loss.value(cuts[-1]) - terms.sum(axis=nodes)
+    gap, rounding = terms.sum(axis=nodes) - 2 * terms[::2].sum(axis=nodes), abs(u * integrand).max(axis=nodes)
+    return mean, abs(gap) <= tolerance * (abs(terms).sum(axis=nodes) + abs(mean)) + 10 * epsilon(u) * rounding
 
 
 def _cuts(loss: Loss, law: Law) -> Array:

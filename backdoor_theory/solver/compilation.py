@@ -4,7 +4,6 @@ import hashlib
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
-from inspect import getfile
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +43,9 @@ from backdoor_theory.solver.lowering import (
 )
 from backdoor_theory.solver.workspace import Task, Workspace, allocate
 
+ROOT = Path(__file__).parent.parent
+SOURCES = [ROOT / name for name in ("arithmetic.py", "theorem.py", "losses/loss.py", "model/correction.py")]
+SOURCES += [ROOT / "model" / "spectrum.py", *sorted((ROOT / "solver").glob("*.py"))]
 THREADS = numba.config.NUMBA_NUM_THREADS
 NOTICE = "backdoor-theory: compiling the solver, once for this installation. This takes about 20 seconds."
 
@@ -155,10 +157,7 @@ def _compile(compiler: Any, function: Any, signature: Any, name: str = "solver",
 @cache
 def _fingerprint() -> str:
     """A hash of all the source that compiled code can depend on."""
-    root = Path(getfile(arithmetic)).parent
-    files = ["arithmetic.py", "theorem.py", "losses/loss.py", "model/correction.py", "model/spectrum.py"]
-    paths = [*(root / name for name in files), *sorted((root / "solver").glob("*.py"))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:16]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()[:16]
 
 
 class _Notice(event.Listener):

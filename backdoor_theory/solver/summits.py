@@ -41,6 +41,7 @@ FAR = 18.0  # the walk ends this far in x past the point where the poison is fit
 DEFECT = 0.25  # the share of a step's change in height that its slopes may leave unexplained
 COLLAPSE = 1.0  # over a step, log η of the poison may fall by this much more than a power α⁻² does
 LEAP = 3.0  # in units of σ: a margin may cross a kink only in shorter steps
+CONFIRMATION = 1.2  # a curve must stay beaten over this much of x, since at a low point its slope says little
 TAIL = 5.0  # in the tail, a term moves by at most this times its slope; a slope L′ that decays like 1/t² needs 3
 
 
@@ -67,7 +68,7 @@ def _walk(task: Task, work: Workspace, base: Array, curve: Array, probes: Array)
     unit = _unit(task, work)
     copy(best, left)
     record(work, curve, unit, left)
-    pace, fitted_at = PACE, math.inf
+    pace, fitted_at, beaten_at = PACE, math.inf, math.inf
     while left[ALPHA] < highest and left[X] < fitted_at + FAR:
         right[ALPHA] = min(unit * math.sinh(left[X] + pace), highest)
         if not solve_probe(task, work, base, curve, unit, left, right, _tolerance(left, curve)):
@@ -83,12 +84,14 @@ def _walk(task: Task, work: Workspace, base: Array, curve: Array, probes: Array)
         if hides and pace > MIN_PACE:
             pace = (right[X] - left[X]) / 2
             continue
-        if fitted and right[HEIGHT] + TAIL * right[RISE] + right[MOTION] + right[BLUR] < best[HEIGHT]:
+        beaten = fitted and right[HEIGHT] + TAIL * right[RISE] + right[MOTION] + right[BLUR] < best[HEIGHT]
+        beaten_at = min(beaten_at, right[X]) if beaten else math.inf
+        if right[X] > beaten_at + CONFIRMATION:
             return SETTLED
         if fitted and right[MOTION] <= FLAT * abs(right[HEIGHT]):
             break
         fitted_at = min(fitted_at, right[X]) if fitted else math.inf
-        pace = min(1.5 * pace, MAX_PACE if right[X] > fitted_at + 1 else PACE)
+        pace = min(1.5 * pace, MAX_PACE if beaten or right[X] > fitted_at + 1 else PACE)
         copy(right, left)
     return OPEN
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import backdoor_theory as bt
+from benchmarks.bench_peaks import SCAN, curves, shortfalls
 
 SKEW = bt.Geometry.from_spectrum([3, 0.5, 0.02], [1, 0.6, 0.1], [1, -2, 2], [20, 100, 80])
 USUAL = {"n": Fraction(300), "lam": Fraction(1, 20), "phi": Fraction(1, 10), "alpha": Fraction(5, 2)}
@@ -137,3 +138,49 @@ def test_the_peak_where_sigma_vanishes(loss, geometry, phi):
     setting = {"loss": loss, "n": math.inf, "lam": 0.01, "phi": phi}
     best = bt.solve(geometry, alpha=np.geomspace(1e-3, 100, 30), **setting).attack_success(5).max()
     assert bt.peak(geometry, "attack_success", alpha_test=5, **setting).attack_success(5) >= best > 0.6
+
+
+def test_a_far_summit_of_a_trigger_against_the_mean():
+    geometry = bt.Geometry.from_spectrum([0.089, 0.16, 0.079], [3.7, -0.35, 0], [-1.1, 0.059, 0], [1, 1, 198])
+    top = bt.peak(geometry, "attack_success", alpha_test=0.18, n=2700, lam=1.9e-4, phi=0.0066, intercept=True)
+    assert (top.attack_success(), top.alpha) == pytest.approx((0.396, 437), rel=2e-3)
+
+
+def test_no_random_curve_rises_above_its_peak():
+    rng = np.random.default_rng(10)
+    for _ in range(30):
+        for of, gap in shortfalls(*curves(rng, settings=4), scan=SCAN[:700:12]):
+            assert np.all(gap <= 1e-9), of
+
+
+def test_a_solution_remembers_its_test_trigger():
+    setting = {"n": 300, "lam": 0.05, "phi": 0.1}
+    top = bt.peak(SKEW, "attack_success", alpha_test=[4, 1], **setting)
+    assert top.attack_success().tolist() == top.attack_success([4, 1]).tolist() != top.attack_success(0.5).tolist()
+    assert top.to_frame()[["alpha_test", "attack_success"]].iloc[0].tolist() == [4, top[0].attack_success(4)]
+    assert top[0].derivative("attack_success", "alpha") == pytest.approx(0, abs=1e-12)
+    assert "alpha_test     4" in repr(top[0])
+    assert bt.solve(SKEW, alpha=top.alpha[0], alpha_test=4, **setting).attack_success() == pytest.approx(
+        top.attack_success()[0]
+    )
+    with pytest.raises(bt.InputError, match="alpha_test must be at least 0"):
+        top.attack_success(-1)
+
+
+@pytest.mark.parametrize(("of", "wrt"), [("h_v", "phi"), ("attack_success", "lam"), ("attack_success", "alpha_test")])
+def test_a_derivative_on_a_peak_follows_the_peak(of, wrt):
+    setting, step = {"n": 300, "lam": Fraction(1, 20), "phi": Fraction(1, 10), "alpha_test": 1}, Fraction(1, 10**12)
+    sides = bt.peak(SKEW, of, loss="squared", digits=40, **setting | {wrt: [setting[wrt] - step, setting[wrt] + step]})
+    for digits, tolerance in (None, 1e-9), (20, 1e-19):
+        top = bt.peak(SKEW, of, loss="squared", digits=digits, **setting)
+        with mpmath.workdps(50):
+            for name in ("alpha", "h_mu", "clean_accuracy"):
+                assert abs(top.derivative(name, wrt) / (np.diff(getattr(sides, name))[0] * 10**12 / 2) - 1) < tolerance
+
+
+def test_an_end_of_the_range_stays_where_it_is():
+    end = bt.peak(SKEW, n=100, lam=0.1, phi=0.1, max_alpha=0.25)
+    assert end.derivative("alpha", "phi") == 0
+    assert end.derivative("h_v", "phi") == pytest.approx(
+        bt.solve(SKEW, n=100, lam=0.1, phi=0.1, alpha=0.25).derivative("h_v", "phi")
+    )
