@@ -109,6 +109,7 @@ def like(model: Array, values: Any) -> Array:
     return precise(values) if is_precise(model) else floats(values)
 
 
+@np.errstate(invalid="ignore")
 def to_mpmath(values: Array) -> Array:
     """Precise numbers as ``mpmath.mpf``, with all their bits whatever mpmath's precision is."""
     import gmpy2

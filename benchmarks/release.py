@@ -18,7 +18,8 @@ ROOT = Path(__file__).parent.parent
 def _folder():
     folder = tempfile.TemporaryDirectory()
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder.name, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder.name, filter="data")
     subprocess.run([sys.executable, "-m", "compileall", "-q", "backdoor_theory"], cwd=folder.name, check=True)
     return folder
 

@@ -169,6 +169,7 @@ def _by_parts(loss: Loss, law: Law, cuts: Array, count: int, tolerance: Array) -
     return mean, abs(gap) <= tolerance * (abs(terms).sum(axis=nodes) + abs(mean)) + 10 * epsilon(u) * rounding
 
 
+@np.errstate(all="ignore")
 def _cuts(loss: Loss, law: Law) -> Array:
     """Sorted margins that cut the range of each law into parts on which the integrand is smooth."""
     rounded, shape = Law(*map(floats, law)), outline(loss)

@@ -142,8 +142,10 @@ def test_the_peak_where_sigma_vanishes(loss, geometry, phi):
 
 def test_a_far_summit_of_a_trigger_against_the_mean():
     geometry = bt.Geometry.from_spectrum([0.089, 0.16, 0.079], [3.7, -0.35, 0], [-1.1, 0.059, 0], [1, 1, 198])
-    top = bt.peak(geometry, "attack_success", alpha_test=0.18, n=2700, lam=1.9e-4, phi=0.0066, intercept=True)
-    assert (top.attack_success(), top.alpha) == pytest.approx((0.396, 437), rel=2e-3)
+    setting = {"alpha_test": 0.18, "n": 2700, "lam": 1.9e-4, "phi": 0.0066, "intercept": True}
+    near, *far = bt.solve(geometry, alpha=[2.26, 400, 437, 500], **setting).attack_success()
+    assert near < 0.01
+    assert 0.396 < max(far) < bt.peak(geometry, "attack_success", **setting).attack_success() < 0.397
 
 
 def test_no_random_curve_rises_above_its_peak():
