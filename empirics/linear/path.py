@@ -240,7 +240,9 @@ def _require_convergence(risk: Risk, best: Minimisers) -> None:
         return
     i = accepted.argmin()
     advice = "So weak a penalty may not determine the coefficients in float64: raise lam, or scale x down"
-    if risk.tol:
+    if risk.design.intercept and len(set(risk.edits.labels[risk.edit[i]]) - {0}) == 1:
+        advice = "All of its rows have one label, so the intercept grows without bound"
+    elif risk.tol:
         advice = f"The tolerance is {risk.tol:g}: raise tol or leave it out"
     raise ConvergenceError(
         f"the {risk.loss.name} fit at alpha={risk.alpha[i]:g}, lam={risk.lam[i]:g} "

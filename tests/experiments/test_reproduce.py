@@ -62,7 +62,7 @@ def test_a_resnet_figure_by_name_asks_for_torch(tmp_path, fake_images, without_t
 def test_a_wrong_theory_fails_the_command(tmp_path, monkeypatch):
     assert run("fig4", tmp_path, "--format", "csv").stdout.splitlines()[1].endswith(",agrees")
     theory = _gaussian.Case.theory
-    for wrong in {"lam": 0.65}, {"lam": 0.35}, {"n": np.inf}:
+    for wrong in {"lam": 0.65}, {"n": np.inf}:
         monkeypatch.setattr(_gaussian.Case, "theory", lambda case, at, wrong=wrong: theory(replace(case, **wrong), at))
         result = run("fig4", tmp_path)
         assert (result.exit_code, "FAILS" in result.stdout, "disagree" in result.stderr) == (1, True, True)

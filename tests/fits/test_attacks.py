@@ -105,6 +105,12 @@ def test_a_row_that_is_left_out_cannot_overflow():
     assert fit.coef == pytest.approx(fit_path(x[1:], y[1:], loss="exponential", intercept=False).coef, rel=1e-5)
 
 
+def test_a_fit_that_is_left_with_one_label_says_so():
+    x, y, _ = sample(10, 2)
+    with pytest.raises(bt.ConvergenceError, match="one label"):
+        fit_path(x, y, poisoned=y < 0, intercept=True)
+
+
 def test_uncentred_data_need_a_choice_of_intercept():
     x, y, _ = sample(400, 10)
     with pytest.raises(bt.InputError, match=r"intercept=True.*intercept=False"):
