@@ -29,7 +29,8 @@ def of_array(array: NDArray[Any]) -> str:
     """The type, shape and SHA-256 of an array."""
     if array.dtype.hasobject:
         raise InputError("data must be arrays of numbers or text, not of objects")
-    return f"{array.dtype.str} {array.shape} {hashlib.sha256(np.ascontiguousarray(array).view('u1')).hexdigest()}"
+    content = np.ascontiguousarray(array).view(np.uint8).data
+    return f"{array.dtype.str} {array.shape} {hashlib.sha256(content).hexdigest()}"
 
 
 def of_value(value: object) -> str:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from backdoor_theory.errors import InputError
 from empirics.linear.algebra import Indices, Reals, slices
-from empirics.linear.risk import Edits, Risk
+from empirics.linear.risk import Risk
 
 Shape = tuple[int, ...]
 #: Sets of added rows share one design for as long as they make it longer by at most this share, or by this many rows.
@@ -35,15 +35,6 @@ def batch_shape(**shapes: Shape) -> Shape:
         raise InputError(f"the leading axes of these arguments do not broadcast: {listed}") from None
 
 
-def weighted(edits: Edits, counts: Reals) -> Edits:
-    """`edits` with the rows counted so many times each."""
-    if not counts.any(axis=1).all():
-        raise InputError("weights must leave at least one row in each fit")
-    labels = np.where(counts > 0, edits.labels, np.int8(0))
-    alike = (counts == counts[:, :1]).all()
-    return Edits(labels, edits.poisoned, None if alike else counts / counts.mean(axis=1, keepdims=True))
-
-
 @dataclass(frozen=True)
 class Added:
     """Rows that are added to the training set."""
@@ -55,7 +46,7 @@ class Added:
     def risks(self, risk: Risk, shape: Shape) -> Iterator[tuple[Indices, Risk]]:
         """Groups of fits, each with a risk whose design ends with all the rows that any of them adds.
 
-        A fit counts the rows of the other fits zero times. The counts of `risk` must not be scaled to a mean of 1.
+        A fit counts the rows of the other fits zero times. The edits of `risk` must not be normalised yet.
         """
         *leading, m, p = self.rows.shape
         sets, set_of_fit = self.rows.reshape(-1, m, p), flat(numbered(tuple(leading)), shape)
@@ -63,17 +54,12 @@ class Added:
         room = max(int(ADDED_SHARE * risk.design.n), ADDED_ROWS)
         for group in slices(len(sets), max(room // m, 1)):
             fits = np.flatnonzero((group.start <= set_of_fit) & (set_of_fit < group.stop))
-            own = np.repeat(set_of_fit[fits, None] == np.arange(group.start, group.stop), m, axis=1)
             part, size = risk[fits], group.stop - group.start
+            own_rows = np.repeat(set_of_fit[fits, None] == np.arange(group.start, group.stop), m, axis=1)
+            signs, counts = np.tile(labels[fits], size), np.tile(copies[fits], size) * own_rows
             # Fits that agree in their edit and in their added rows share the new edit.
-            below = np.hstack([np.tile(labels[fits], size), np.tile(copies[fits], size) * own])
-            _, first, edit = np.unique(np.column_stack([part.edit, below]), True, True, axis=0)
-            above, (new_labels, new_counts) = part.edits[part.edit[first]], np.hsplit(below[first], 2)
-            edits = Edits(
-                np.hstack([above.labels, new_labels.astype(np.int8)]),
-                np.hstack([above.poisoned, np.zeros(new_labels.shape, bool)]),
-                None,
-            )
-            counts = np.hstack([np.ones(above.labels.shape) if above.counts is None else above.counts, new_counts])
+            keys = np.column_stack([part.edit, signs, counts])
+            _, first, edit = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+            edits = part.edits[part.edit[first]].extended(signs[first], counts[first]).normalised()
             design = risk.design.extended(sets[group].reshape(-1, p))
-            yield fits, replace(part, design=design, edits=weighted(edits, counts), edit=edit.ravel())
+            yield fits, replace(part, design=design, edits=edits, edit=edit.ravel())

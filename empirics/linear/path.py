@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from backdoor_theory.model import centring
 from backdoor_theory.model.attacks import TARGET, Attack
 from backdoor_theory.validation import Floats, as_array, features, labels, numbers, require, unit
 from empirics.linear.algebra import Reals
-from empirics.linear.batch import Added, batch_shape, flat, numbered, weighted
+from empirics.linear.batch import Added, batch_shape, flat, numbered
 from empirics.linear.design import Design
 from empirics.linear.risk import Edits, Risk
 from empirics.linear.solver import Minimisers, Solver
@@ -128,7 +128,7 @@ class Trainer:
             design,
             self._loss,
             directions,
-            edits,
+            edits if extra else edits.normalised(),
             tol=None if tol is None else float(_positive("tol", tol, ndim=0)),
             rtol=float(_positive("rtol", rtol, ndim=0)),
             trigger=flat(numbered(triggers.shape[:-1]), shape),
@@ -138,8 +138,6 @@ class Trainer:
             lam=flat(lam, shape),
             path=flat(numbered(batch_shape(**shapes, lam=lam.shape)), shape),
         )
-        if extra is None and edits.counts is not None:
-            risk = replace(risk, edits=weighted(edits, edits.counts))
         return self._solve(risk, extra, shape, start)
 
     @cached_property
@@ -193,6 +191,9 @@ class Trainer:
         groups = added.risks(risk, shape) if added and len(risk) else [(np.arange(len(risk)), risk)]
         with self._solver() as solver, np.errstate(all="ignore"):  # A trial may overflow, but every result is checked.
             for fits, part in groups:
+                signs = part.edits.labels
+                if design.intercept and self._loss.decreasing and (signs.max(1) - signs.min(1) < 2).any():
+                    raise InputError("a fit is left with rows of only one label, so no intercept is best for it")
                 best = solver.minimise(part, w if len(fits) == len(w) else w[fits])
                 _require_convergence(part, best)
                 w[fits], gradient_norm[fits], error[fits] = best.w, best.gradient_norm, best.error
@@ -240,9 +241,7 @@ def _require_convergence(risk: Risk, best: Minimisers) -> None:
         return
     i = accepted.argmin()
     advice = "So weak a penalty may not determine the coefficients in float64: raise lam, or scale x down"
-    if risk.design.intercept and len(set(risk.edits.labels[risk.edit[i]]) - {0}) == 1:
-        advice = "All of its rows have one label, so the intercept grows without bound"
-    elif risk.tol:
+    if risk.tol:
         advice = f"The tolerance is {risk.tol:g}: raise tol or leave it out"
     raise ConvergenceError(
         f"the {risk.loss.name} fit at alpha={risk.alpha[i]:g}, lam={risk.lam[i]:g} "

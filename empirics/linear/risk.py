@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from backdoor_theory.errors import InputError
 from backdoor_theory.losses.loss import Loss
 from empirics.linear.algebra import EPS, Indices, Mask, Reals, dot, norm, product
 from empirics.linear.design import Design
@@ -25,11 +26,25 @@ class Edits:
     labels: NDArray[np.int8]
     #: The rows that the attack moves.
     poisoned: Mask
-    #: How much each row counts, with a mean of 1. None if all count alike.
+    #: How much each row counts. None if all count alike.
     counts: Reals | None
 
     def __getitem__(self, which: Indices) -> "Edits":
         return Edits(self.labels[which], self.poisoned[which], None if self.counts is None else self.counts[which])
+
+    def extended(self, labels: NDArray[np.int8], counts: Reals) -> "Edits":
+        """These edits with further rows, which no attack moves."""
+        own = np.ones(self.labels.shape) if self.counts is None else self.counts
+        poisoned = np.pad(self.poisoned, [(0, 0), (0, labels.shape[1])])
+        return Edits(np.hstack([self.labels, labels]), poisoned, np.hstack([own, counts]))
+
+    def normalised(self) -> "Edits":
+        """These edits as the solvers need them: the counts have a mean of 1, and an uncounted row has no label."""
+        if self.counts is None or (self.counts == 1).all():
+            return replace(self, counts=None)
+        if not self.counts.any(axis=1).all():
+            raise InputError("weights must leave at least one row in each fit")
+        return Edits(self.labels * (self.counts > 0), self.poisoned, self.counts / self.counts.mean(1, keepdims=True))
 
 
 class Estimates(NamedTuple):

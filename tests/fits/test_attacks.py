@@ -107,7 +107,7 @@ def test_a_row_that_is_left_out_cannot_overflow():
 
 def test_a_fit_that_is_left_with_one_label_says_so():
     x, y, _ = sample(10, 2)
-    with pytest.raises(bt.ConvergenceError, match="one label"):
+    with pytest.raises(bt.InputError, match="one label"):
         fit_path(x, y, poisoned=y < 0, intercept=True)
 
 
