@@ -15,3 +15,4 @@ from .results.peaks import peak as peak
 from .results.solution import Solution as Solution
 from .results.solving import benign as benign
 from .results.solving import solve as solve
+from .results.spike import Spike as Spike

@@ -65,7 +65,12 @@ def _csv_column(column: Any) -> list[str]:
         return [_csv_cell(cell) for cell in column]
     if (column == column[:1]).all():  # printing floats takes most of the time, and many columns hold one value
         return [repr(value) for value in column[:1].tolist()] * len(column)
-    return list(map(repr, column.tolist()))
+    import orjson  # ten times as quick as repr, but it writes null for inf and nan
+
+    cells = orjson.dumps(column.tolist()).decode()[1:-1].split(",")
+    for row in (~(abs(column) < math.inf)).nonzero()[0]:
+        cells[row] = str(column[row])
+    return cells
 
 
 def _csv_cell(cell: object) -> str:

@@ -127,7 +127,7 @@ class Geometry:
         if isinstance(trigger, str) and trigger == "quietest":
             trigger, left = triggers.quietest(rows, members)
             rows, members = rows[left], members[left]
-            notes.append(f"{distinct - len(rows):,} rows chose the trigger, and the other {len(rows):,} give the rest.")
+            notes.append(f"{distinct - len(rows):,} rows chose the trigger, and {len(rows):,} others gave the moments.")
         v = _unit(table.layout.triggers(trigger), rows.shape[1])
         if correct:
             triggers.check_each_class(rows, members, v)

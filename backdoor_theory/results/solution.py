@@ -18,6 +18,8 @@ from backdoor_theory.results import rates
 from backdoor_theory.results.derivatives import Points, derivative
 from backdoor_theory.results.margins import Law, Margins, Roc, roc
 from backdoor_theory.results.rates import OUTPUTS, VarianceTerms
+from backdoor_theory.results.spike import Spike, spike_of
+from backdoor_theory.results.uncertainty import Noise, noise_of, widened
 from backdoor_theory.solver.answers import answer
 from backdoor_theory.solver.problem import MAX_MARGIN, UNIT_MARGIN, Parameters, Problem
 from backdoor_theory.solver.refine import GUARD
@@ -309,6 +311,23 @@ class Solution:
 
         return enclose(self._problem, self._parameters, self._roots)
 
+    def uncertainty(self, of: str, *, alpha_test: Any = None) -> Any:
+        """The standard error that a quantity has because the geometry is a sample, in doubles; 0 for true moments.
+
+        `of` names a field, "h", "clean_accuracy" or "attack_success" (at `alpha_test`). The parameters count as fixed.
+        """
+        if of not in (names := (*OUTPUTS, "h", "clean_accuracy", "attack_success")):
+            raise InputError(f"of must be one of {', '.join(names)}; got {of!r}")
+        value = floats(self.attack_success(alpha_test) if of == "attack_success" else getattr(self, of))
+        if not (self.geometry.sample and np.any(self.converged)):
+            return np.where(np.isnan(value), np.nan, 0.0)[()]
+        error = self._noise.standard_error(of, floats(self._test_trigger(alpha_test)))
+        return (widened(value, error) if of in ("clean_accuracy", "attack_success") else error)[()]
+
+    def spike(self) -> Spike:
+        """The spike that the poison adds to the whitened covariance of the rows labelled +1, in doubles."""
+        return spike_of(self.geometry, self.mixture, self.effective_n)
+
     def to_frame(self, alpha_test: Any = None) -> "pandas.DataFrame":
         """One row for each point, with attack success at `alpha_test`."""
         import pandas
@@ -364,6 +383,7 @@ class Solution:
             values = np.ravel(values)[solved] if solved.any() else np.ravel(values)
             ends = dict.fromkeys(map(self.text, (values.min(), values.max())))
             lines.append(f"  {name:14} {' to '.join(ends)}")
+        lines += [f"  {note}" for note in self.geometry.notes]
         if not solved.all():
             lines.append(f"  no answer at {np.sum(~solved)} of {solved.size} points")
         if self._search is not None and (at_end := solved & ~np.ravel(self.interior)).any():
@@ -378,7 +398,7 @@ class Solution:
 
     def _inputs(self) -> dict[str, Any]:
         """The parameters that a table shows: the usual ones, and any other that varies or is in use."""
-        shown = {"n": self.n}
+        shown = {"n": self.n} | ({"effective_n": self.effective_n} if np.any(self.effective_n != self.n) else {})
         for name, values in self._parameters.items():
             in_use = name in ("lean", "label_noise") and np.any(floats(values))
             if name != "alpha_test" and (name in ("kappa", "lam", "phi", "alpha") or np.ndim(values) or in_use):
@@ -405,6 +425,11 @@ class Solution:
         """The solution in flat arrays."""
         regime = np.broadcast_to(self._roots.regime, self.shape).ravel()
         return Points(self._problem, self._parameters.flat(), self._roots.fields.rows(self.shape), regime)
+
+    @cached_property
+    def _noise(self) -> Noise:
+        with self._precision():
+            return noise_of(self._points(), np.asarray(self.converged))
 
     @cached_property
     def _fields(self) -> Fields:

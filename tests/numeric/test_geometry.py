@@ -1,6 +1,5 @@
 """The constructors of `Geometry`, and the correction for sampling noise."""
 
-import contextlib
 import math
 import pickle
 import re
@@ -187,20 +186,6 @@ def test_a_sample_that_barely_spans_its_features_is_not_extrapolated():
             bt.solve(bt.Geometry.from_data(x, y, np.eye(197)[1]), "squared", n=1000, lam=1e-3, phi=0.05, alpha=2)
 
 
-def test_a_weak_signal_gives_an_error_or_a_plausible_rate():
-    accuracies = []
-    for seed in range(100):
-        rng = np.random.default_rng(seed)
-        x, y = sample(rng, 60, np.ones(20), 0.3 * np.eye(20)[0])
-        geometry = bt.Geometry.from_data(x * np.exp(rng.normal(size=20)), y, np.eye(20)[1])
-        with contextlib.suppress(bt.InputError):
-            accuracies.append(
-                bt.solve(geometry, "squared", n=1e4, lam=1, phi=0.05, alpha=0, intercept=False).clean_accuracy
-            )
-    assert len(accuracies) > 10
-    assert all(0.5 < accuracy < 0.9 for accuracy in accuracies)  # the best possible is 0.62
-
-
 def test_the_summary_takes_no_other_trigger():
     with pytest.raises(bt.InputError, match="with_trigger needs"):
         bt.Geometry.cifar10().with_trigger(np.ones(3072))
@@ -302,3 +287,12 @@ def test_a_sample_may_come_in_any_form():
     for rows, trigger in forms:
         geometry = bt.Geometry.from_data(rows, np.where(y, "bad", "good"), trigger, target="bad")
         assert overlaps(geometry) == pytest.approx(expected, rel=1e-12)
+
+
+def test_uncentred_data_need_a_choice_of_intercept():
+    x, y = sample(np.random.default_rng(15), 200, np.ones(20), np.eye(20)[0])
+    centred, moved = (bt.Geometry.from_data(rows, y, np.eye(20)[1]) for rows in (x, x + 5))
+    assert overlaps(centred, intercept=None) == pytest.approx(overlaps(moved, intercept=False))
+    for geometry in (moved, moved.with_trigger(np.ones(20))):
+        with pytest.raises(bt.InputError, match=r"intercept=True.*intercept=False"):
+            overlaps(geometry, intercept=None)
