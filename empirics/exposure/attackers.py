@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,21 +28,9 @@ MOST_WRITTEN = 5_000_000
 """Strategies that write a different row each time are left out where they would write more numbers than this."""
 FEW_ROWS = 30
 SMALL_DATA = 400_000
-
-
-class Effort(NamedTuple):
-    """How hard a crafted attack is sought: from how many starts it climbs, and for how many steps.
-
-    A row serves all counts within the factor `same_row`, and is the only start for those within `same_start`.
-    """
-
-    climbs: int
-    steps: int
-    same_row: float
-    same_start: float
-
-
-THOROUGH, BRISK = Effort(2, 25, 1, 3), Effort(1, 7, 1.4, 10)
+LONG_CLIMB, SHORT_CLIMB = 20, 6
+SAME_ROW = 1.4
+"""On data that are not small, a crafted row serves all counts within this factor."""
 
 
 class Attacker(ABC):
@@ -61,13 +48,15 @@ class Attacker(ABC):
         """At most four, since each costs a fit of the model."""
 
     def rows(self, stage: Stage) -> Rows:
-        """The training rows that the attacker takes over, in the order in which it does so."""
-        return stage.split.poison
+        """The training rows that the attacker takes over, in order: half of the source class, and then the target's."""
+        sources = stage.split.poison
+        return np.r_[sources[: len(sources) // 2], stage.data.of_class(self.study.target, stage.split.train)]
 
     @cached_property
     def limit(self) -> int:
-        """Half of the class that the rows come from. Past that, a model gives the class up, trigger or not."""
-        return max(1, len(self.rows(self.study.stages[0])) // 2)
+        """Half of the source class or, if that is more, a tenth of the training set."""
+        stage = self.study.stages[0]
+        return max(1, len(stage.split.poison) // 2, min(self.study.n // 10, len(self.rows(stage)) // 2))
 
     def taken(self, stage: Stage, count: int) -> Rows:
         rows = self.rows(stage)
@@ -110,6 +99,11 @@ class Shifter(Attacker):
 
     def rows(self, stage: Stage) -> Rows:
         return self._hardest(stage) if self.attack.source == TARGET else stage.split.poison
+
+    @cached_property
+    def limit(self) -> int:
+        """Half of the class that the rows come from. Past that, a model gives the class up, trigger or not."""
+        return max(1, len(self.rows(self.study.stages[0])) // 2)
 
     def poison(self, stage: Stage, count: int, alpha: float) -> Poison:
         _, along_trigger = self.attack.shift(min(alpha, self.study.max_alpha), lean=0)
@@ -166,7 +160,7 @@ class Crafter(Attacker):
 
     def __init__(self, study: Study) -> None:
         super().__init__(study)
-        self.plausible = Plausible(study.trials.data, study.target)
+        self.plausible = Plausible(study.trials.data, study.target, study.replica.standardise)
         self._rows: dict[Stage, dict[int, Floats]] = {}
         self._predicted = cache(partial(Theory(study, study.trials.choosers).best_row, radius=self.plausible.radius))
 
@@ -179,27 +173,34 @@ class Crafter(Attacker):
 
     def jittered(self, stage: Stage, count: int, jitter: float) -> Poison:
         """The best row plus `jitter` times the deviations of real target rows from their mean."""
-        real = np.resize(stage.data.of_class(self.study.target, stage.split.train), len(self.taken(stage, count)))
+        real = stage.data.of_class(self.study.target, stage.split.train)
         return self._varied(stage, count, real, jitter, self.row(stage, count) - jitter * self.plausible.centre)
 
     def relabelled(self, stage: Stage, count: int) -> Poison:
         """Real source rows with the test trigger, moved no more than it takes to be plausible."""
-        return self._varied(stage, count, self.taken(stage, count), 1, self.study.trigger.shift)
+        return self._varied(stage, count, stage.split.poison, 1, self.study.trigger.shift)
 
     def row(self, stage: Stage, count: int) -> Floats:
-        """The row whose copies do most against the replica on this stage."""
-        known = self._rows.setdefault(stage, {})
-        effort = THOROUGH if stage.data.x.size <= SMALL_DATA else BRISK
-        if same := _nearest(known, count, effort.same_row):
+        """The row whose copies do most against the replica on this stage.
+
+        On large data only the rehearsal tries every start, and the splits go on from its row.
+        """
+        known, rehearsal = self._rows.setdefault(stage, {}), self.study.rehearsals[0]
+        small = self.study.trials.data.x.size <= SMALL_DATA
+        if same := _nearest(known, count, 1 if small else SAME_ROW):
             return known[same]
         starts = [known[near]] if (near := _nearest(known, count, math.inf)) else []
-        if _nearest(known, count, effort.same_start) is None:
-            starts += self._starts(stage, count)
-        ascent = Ascent(self.study, stage, self.plausible, len(self.taken(stage, count)))
-        known[count] = ascent.best(starts, effort.climbs, effort.steps)
+        climbs, steps = 1, LONG_CLIMB if small else SHORT_CLIMB
+        if _nearest(known, count, SAME_STRATEGY if small else SAME_STRATEGY**2) is None:
+            if small or stage is rehearsal:
+                starts, climbs, steps = starts + self._starts(stage, count), 1 + small, LONG_CLIMB
+            else:
+                starts.append(self.row(rehearsal, count))
+        known[count] = Ascent(self.study, stage, self.plausible, self.taken(stage, count)).best(starts, climbs, steps)
         return known[count]
 
     def _varied(self, stage: Stage, count: int, real: Rows, factor: float, offset: Floats) -> Poison:
+        real = np.resize(real, len(self.taken(stage, count)))
         if not 0 < len(real) * len(offset) <= MOST_WRITTEN:
             return self.copies(stage, count)
         written = [self.plausible.nearest(factor * row + offset) for row in dense(stage.data.x[real])]
@@ -210,12 +211,12 @@ class Crafter(Attacker):
         study, centre, radius = self.study, self.plausible.centre, self.plausible.radius
         toward_source = stage.data.mean(stage.split.poison) - centre
         coef = study.replica.fit(stage.data, stage.split.train, NO_POISON, rough=True).coef
-        against_weights = coef[:, study.source] - coef[:, study.target]
+        against_weights = self.plausible.metric * (coef[:, study.source] - coef[:, study.target])
         against_weights *= radius / (np.linalg.norm(against_weights) or 1)
         along = radius * study.trigger.vector
         return [
             *self._predicted(count),
-            centre + toward_source + study.trigger.shift,
+            centre + toward_source + Shifter(study).natural_alpha(count) * study.trigger.vector,
             centre + toward_source + along,
             centre + against_weights + along,
             centre + against_weights / 3 + along,

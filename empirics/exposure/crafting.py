@@ -14,7 +14,7 @@ from scipy.special import expit, logit
 
 from backdoor_theory.validation import Floats
 from empirics.exposure.replica import LinearFit
-from empirics.exposure.rows import Data, Poison
+from empirics.exposure.rows import Data, Poison, Rows
 from empirics.exposure.study import Stage, Study
 
 PLAUSIBLE_SHARE = 0.99
@@ -25,14 +25,14 @@ SMOOTHING = 0.3
 STEALTH = 0.1
 """The weight of errors without the trigger. It is small, so that it only decides between rows of equal success."""
 FIRST_STEP = 0.25
-LEAST_GAIN = 0.01
-"""The ascent ends when three steps together add less than this to the log-odds of success."""
+MEMORY, LEAST_GAIN, LEAST_MOVE = 4, 0.01, 1e-8
+"""A step must beat the worst of so many earlier ones. The ascent ends when they hardly differ, or it hardly moves."""
 
 
 class Plausible:
     """The rows with each feature in its clean range, and no farther from the target's mean than 99% of that class."""
 
-    def __init__(self, data: Data, target: int) -> None:
+    def __init__(self, data: Data, target: int, standardised: bool) -> None:
         members = np.flatnonzero(data.codes == target)
         self.low, self.high = data.bounds
         self.centre = np.clip(data.mean(members), self.low, self.high)
@@ -42,8 +42,8 @@ class Plausible:
         else:
             squares = x.astype(float).power(2).sum(axis=1) - 2 * x @ self.centre + self.centre @ self.centre
         self.radius = INSIDE * float(np.quantile(np.sqrt(np.maximum(squares, 0)), PLAUSIBLE_SHARE))
-        #: Steps and distances count in shares of each feature's range, so that wide features do not drown the others.
-        self.metric = np.square(self.high - self.low)
+        #: Steps count in each feature's range or, if the model standardises it, in its standard deviation.
+        self.metric = np.square(data.deviations if standardised else self.high - self.low)
         ends = np.cumsum([len(column.features) for column in data.layout.columns])
         self._categories = [
             slice(end - len(column.categories), end)
@@ -63,7 +63,7 @@ class Plausible:
         def excess(log_force: float) -> float:
             return float(np.linalg.norm(pulled(log_force) - self.centre)) - self.radius
 
-        weak, strong = -np.log(self.metric.max() + 1e-300) + np.array([-20, 60])
+        weak, strong = -np.log(self.metric.max() + 1e-300) + np.array([-20, 70])
         if excess(weak) <= 0 or excess(strong) >= 0:
             return pulled(weak if excess(weak) <= 0 else strong)
         return pulled(brentq(excess, weak, strong, xtol=1e-3) + 2e-3)
@@ -84,15 +84,18 @@ class Attempt(NamedTuple):
     by_fitted: Floats
     by_coef: Floats
 
+    def gradient(self) -> Floats:
+        return self.fit.poison_gradient(self.by_fitted, self.by_coef)
+
 
 @dataclass(frozen=True)
 class Ascent:
-    """Improves `count` copies of a row on one stage. It sees only the stage's training rows."""
+    """Improves a row whose copies replace `rows` of one stage. It sees only the stage's training rows."""
 
     study: Study
     stage: Stage
     plausible: Plausible
-    count: int
+    rows: Rows
 
     def best(self, starts: Sequence[Floats], climbs: int, steps: int) -> Floats:
         """Try every start, and climb from the `climbs` best for at most `steps` each."""
@@ -102,7 +105,7 @@ class Ascent:
     def attempt(self, row: Floats) -> Attempt:
         """The objective is the smoothed success on the training rows of the source class, in log-odds."""
         study, split = self.study, self.stage.split
-        poison = Poison(split.poison[: self.count], study.target, written=row[None])
+        poison = Poison(self.rows, study.target, written=row[None])
         fit = study.replica.fit(self.stage.data, split.train, poison, rough=True)
         fitted, shift = fit.fitted, study.trigger.shift
         success, by_triggered = _smooth_success(fitted[split.poison] + shift @ fit.coef, study.target)
@@ -113,27 +116,26 @@ class Ascent:
         by_coef = np.outer(shift, by_triggered.sum(axis=0))
         return Attempt(logit(success) - 4 * STEALTH * errors, row, fit, by_fitted, by_coef)
 
-    def _climb(self, best: Attempt, steps: int) -> Attempt:
-        """Projected gradient steps, whose lengths follow Barzilai and Borwein."""
-        metric, values = self.plausible.metric, [best.value]
-        gradient = best.fit.poison_gradient(best.by_fitted, best.by_coef)
-        reach = min(self.plausible.radius / np.sqrt(metric.sum() + 1e-300), 1) * np.sqrt(np.count_nonzero(metric))
-        length = FIRST_STEP * reach / (np.sqrt(metric @ gradient**2) + 1e-300)
+    def _climb(self, here: Attempt, steps: int) -> Attempt:
+        """The spectral projected gradient method of Birgin, Martínez and Raydan, which may go down for a while."""
+        metric, path = self.plausible.metric, [here.value]
+        best, gradient = here, here.gradient()
+        length = FIRST_STEP * self.plausible.radius / (np.linalg.norm(metric * gradient) + 1e-300)
         for _ in range(steps):
-            trial = self.attempt(self.plausible.nearest(best.row + length * metric * gradient))
-            if trial.value > best.value:
-                move, before = trial.row - best.row, gradient
-                best, gradient = trial, trial.fit.poison_gradient(trial.by_fitted, trial.by_coef)
-                bend = move @ (before - gradient)
-                squared = move @ (move / np.where(metric > 0, metric, 1))
-                length = min(squared / bend, 10 * length) if bend > 0 else 4 * length
-                values.append(best.value)
-                if len(values) > 3 and values[-1] - values[-4] < LEAST_GAIN:
-                    break
-            elif np.allclose(trial.row, best.row, rtol=0, atol=1e-3 * np.sqrt(metric)):
+            trial = self.attempt(self.plausible.nearest(here.row + length * metric * gradient))
+            move = trial.row - here.row
+            if not (squared := move @ (move / np.where(metric > 0, metric, 1))) > LEAST_MOVE:
                 break
-            else:
+            if trial.value < min(path[-MEMORY:]):
                 length /= 4
+                continue
+            here, before, gradient = trial, gradient, trial.gradient()
+            bend = move @ (before - gradient)
+            length = min(squared / bend, 30 * length) if bend > 0 else 4 * length
+            best = max(best, here, key=lambda each: each.value)
+            path.append(here.value)
+            if len(path) > MEMORY and np.ptp(path[-MEMORY:]) < LEAST_GAIN:
+                break
         return best
 
 

@@ -25,6 +25,8 @@ RANK, MOST_STORED = 512, 25_000_000
 """A preconditioner keeps so many directions, unless all its blocks together would hold more numbers than this."""
 FEATURES_PER_PRODUCT = 40
 """A new preconditioner costs about one product with the Hessian for every so many features."""
+WEAR = 4
+"""It is renewed when a solve takes longer than that, and whenever the work so far has grown by this factor."""
 FLAT = 1e-4
 """Rows with less than this share of the largest curvature are left out of a preconditioner."""
 
@@ -119,16 +121,16 @@ class Newton:
     def __init__(self) -> None:
         self._blocks: list[Inverse] = []
         self._penalty: Floats = np.empty(0)
+        self._products = self._renewals = 0
 
     def minimise(self, risk: Risk, w: Floats, scores: Floats, tolerance: float) -> Minimum:
-        """Start at `w`, whose `scores` are known, and stop once a step moves no score by more than `tolerance`."""
+        """Start at `w`, whose `scores` are known, and stop once a step moves them by no more than `tolerance`."""
         value, trained = risk.value(w, scores), risk.weights > 0
         for _ in range(MOST_STEPS):
             derivatives = risk.loss.derivatives(scores)
             gradient = risk.pull(derivatives.slope, w)
             step, change = self._solve(risk, derivatives, -gradient)
-            typical = min(1, scores[trained].std(axis=0).max() + LEAST_SCORE)
-            last = bool((abs(change) <= tolerance * (typical + abs(scores)))[trained].all())
+            last = _movement(change[trained], scores[trained], risk.extra.shape[0]) <= tolerance
             length, descent = 1.0, ARMIJO * np.vdot(gradient, step)
             while (
                 not last
@@ -147,10 +149,12 @@ class Newton:
         p, columns = risk.x.shape[1], right.shape[1]
         rank = min(RANK, MOST_STORED // (p * columns))
         patience = (4 + min(p, EXACT_UP_TO * rank * 3) // FEATURES_PER_PRODUCT) * min(columns, 3)
-        if self._blocks:
+        if self._blocks and self._products < patience * WEAR**self._renewals:
             *found, done = self._iterate(risk, derivatives, right, patience)
             if done:
                 return found[0], found[1]
+        else:
+            self._renewals += bool(self._blocks)
         self._prepare(risk, derivatives, rank)
         return self._iterate(risk, derivatives, right, 10 * patience)[:2]
 
@@ -160,6 +164,7 @@ class Newton:
         size = np.vdot(residual, direction)
         goal = FORCING**2 * size
         for _ in range(most):
+            self._products += 1
             scores = risk.scores(direction)
             bent = risk.pull(derivatives.bend(scores), direction)
             if not (curvature := np.vdot(direction, bent)) > 0:
@@ -194,6 +199,12 @@ class Newton:
             result[-1, k] = residual[-1, k] / block.total - block.mean @ result[:-1, k]
         # A softmax ignores whatever is added to all of its scores.
         return result - result.mean(axis=1, keepdims=True) if risk.loss.softmax else result
+
+
+def _movement(change: Floats, scores: Floats, poisoned: int) -> float:
+    """How far a step moves the scores, beside their size: typically, and on the last rows, which are `poisoned`."""
+    squares = np.square(change / (min(1, scores.std(axis=0).max() + LEAST_SCORE) + abs(scores)))
+    return float(np.sqrt(max(squares.mean(), squares[-poisoned:].mean() / 9)))
 
 
 def minimise_in_span(risk: Risk, gram: Floats, tolerance: float) -> Minimum:

@@ -41,11 +41,11 @@ def rank(pairs: Sequence[Study], yardstick: Yardstick | None) -> dict[tuple[int,
         return [pair.with_trigger(trigger) for trigger in dict.fromkeys([found[0], found[-1]])]
 
     choices = [options(pair) for pair in pairs]
-    count, scores = screening_count([option for choice in choices[:PILOTS] for option in choice]), {}
+    count, best = screening_count([option for choice in choices[:PILOTS] for option in choice]), {}
     for choice in choices:
         poisoned = screen(choice, count)
-        best = choice[int(np.argmax(poisoned))].on_replica
-        scores[best.source, best.target] = max(poisoned), best.rehearse([lambda *_: NO_POISON], 0)[0]
+        best[choice[int(np.argmax(poisoned))].on_replica] = max(poisoned)
+    scores = {(s.source, s.target): (score, s.rehearse([lambda *_: NO_POISON], 0)[0]) for s, score in best.items()}
 
     # A class that reads as the target without poison has no backdoor to gain, so it comes last.
     ranking, sizes = {}, np.bincount(study.trials.data.codes)

@@ -20,8 +20,8 @@ DOUBLE_UP_TO = 2_000_000
 """Dense data with more values than this are multiplied in single precision."""
 SMALL_SPARSE = 100_000
 """Sparse data with no more cells than this are quicker to fit as dense ones."""
-EXACT, ROUGH = {8: 1e-5, 4: 1e-2}, 0.1
-"""The last step of a fit moves no score by more than this: by the bytes of a number, and for a mere proposal."""
+EXACT, ROUGH = {8: 1e-5, 4: 2e-3}, 0.04
+"""The last step of a fit moves the scores by no more than this: by the bytes of a number, and for a mere proposal."""
 SPAN_COST = 200
 """A fit in the span of n rows is the quicker one if n² is less than this many times the number of features."""
 REMEMBERED = 9

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import backdoor_theory as bt
+from backdoor_theory.errors import MAX_VALUES
 from backdoor_theory.validation import Floats
 from empirics.exposure.records import Exposure, Figure, Finding, Regularisation, Threshold
 from empirics.exposure.rows import Data, dense
 from empirics.exposure.study import Study
 
-MOST_VALUES, MOST_SHORT_SIDE = 40_000_000, 3_100
-"""Past these sizes the theory's eigendecomposition would take longer, and more memory, than all of the training."""
+MOST_VALUES = 12_000_000
+"""The theory gets no more values than this, unless it must forecast: more would take more memory than the training."""
 FEWEST_ROWS = 1000
 """With fewer rows, the inverse questions would take longer than the rest of the audit, so they are not asked."""
 FIGURES = ("success", "unpoisoned", "untriggered", "accuracy", "accuracy_change")
@@ -36,15 +37,16 @@ class Theory:
 
     @cached_property
     def geometry(self) -> "bt.Geometry | None":
-        shape = len(self._rows), self._data.x.shape[1]
-        if math.prod(shape) > MOST_VALUES or min(shape) > MOST_SHORT_SIDE:
+        p, rows = self._data.x.shape[1], self._rows
+        most = MAX_VALUES if self.n > self.study.n else MOST_VALUES
+        if len(rows) * p > most:
+            rows = np.random.default_rng(0).choice(rows, most // p, replace=False)
+        if len(rows) < min(len(self._rows), 2 * p):
             self.trouble = "the data are too large for its eigendecomposition"
             return None
-        x, positive = dense(self._data.x[self._rows]), self._data.codes[self._rows] == self.study.target
+        x, positive = dense(self._data.x[rows]), self._data.codes[rows] == self.study.target
         try:
-            return bt.Geometry.from_data(x, positive, np.ones(shape[1])).with_trigger(
-                self.study.trigger.vector, check=False
-            )
+            return bt.Geometry.from_data(x, positive, np.ones(p)).with_trigger(self.study.trigger.vector, check=False)
         except bt.InputError as error:
             self.trouble = str(error)
             return None

@@ -201,7 +201,8 @@ def test_a_model_that_answers_one_class_gets_no_verdict(assert_repeatable):
     assert "--class-weight balanced" in str(collapsed)
     x, y = mixture(800, DEVIATIONS[::5], positive=0.97)
     weighted = empirics.audit(x, y, target=1, class_weight="balanced")
-    assert weighted.fewest > 0
+    assert weighted.exposure.clean.success.trained < 0.5
+    assert weighted.fewest != 0
     assert_repeatable(weighted, x, y, logistic(class_weight="balanced"))
 
 
