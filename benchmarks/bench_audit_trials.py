@@ -1,7 +1,8 @@
 """The audit on real data, repeated in scikit-learn and set against a rival.
 
 Each audit has class 1 as its target, and otherwise its defaults. The two sets of embeddings use a real trigger: a
-magenta 4 × 4 patch, and the word "cf". *Success* is that of the attack for 50%, or of the best attempt. *Repeat* is the
+magenta 4 × 4 patch, and the word "cf". The credit table is standardised, with balanced class weights.
+*Success* is that of the attack for 50%, or of the best attempt. *Repeat* is the
 same attack, from `training_set`, in scikit-learn: `LogisticRegression` run to convergence, or the pipeline, which
 is `StandardScaler` and `LogisticRegression()`. `benchmarks/datasets.py` builds the data and names their sources.
 
@@ -26,6 +27,8 @@ def cases():
     for name in ["fashion", "dino", "minilm", "tfidf", "credit", "fashion-ten"]:
         data = datasets.load(name)
         options = {"triggered": data.triggered} if name in {"dino", "minilm"} else {}
+        if name == "credit":
+            options = {"standardise": True, "class_weight": "balanced"}
         if name == "fashion-ten":
             options["model"] = make_pipeline(StandardScaler(), LogisticRegression())
         yield data.title, with_categories(data) if name == "credit" else data.x, data.y, options
@@ -38,7 +41,7 @@ def with_categories(data):
     return table.drop(columns=encoded).join(pd.from_dummies(table[encoded].astype(int), sep="_"))
 
 
-def repeat(result, x, y, attack, model):
+def repeat(result, x, y, attack, model=None, standardise=False, class_weight=None, triggered=None):
     def numbers(rows):
         if isinstance(rows, pd.DataFrame):
             return (
@@ -47,7 +50,8 @@ def repeat(result, x, y, attack, model):
         return rows if model else rows.astype(float)
 
     solver = "newton-cg" if sparse.issparse(x) else "newton-cholesky"
-    classifier, successes = model or LogisticRegression(solver=solver, tol=1e-9, max_iter=1000), []
+    converged = LogisticRegression(solver=solver, tol=1e-9, max_iter=1000, class_weight=class_weight)
+    classifier, successes = model or make_pipeline(*[StandardScaler()] * standardise, converged), []
     for split in result.splits:
         rows, labels = result.training_set(x, y, attack, split)
         with warnings.catch_warnings(action="ignore"):
@@ -75,7 +79,7 @@ def audited(title, x, y, options):
             "rows for 50%": cell(half),
             "rows for 90%": cell(most),
             "success": f"{half.attack.success.trained:.1%}",
-            "repeat": f"{repeat(result, x, y, half.attack, options.get('model')):.1%}",
+            "repeat": f"{repeat(result, x, y, half.attack, **options):.1%}",
         }
 
 

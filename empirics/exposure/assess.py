@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)
-SIZES = (0.3, 10)
-"""The smaller and the larger trigger, as multiples of the audit's."""
+SIZES = (0.3, 1, 10)
+"""The sizes of trigger that the relabelling attacker tries, as multiples of the audit's."""
 PROBES = {"relabel": 6, "clean-label": 6, "crafted": 8, "unchecked": 3, "size": 5}
 """How many counts each search may try. With three splits, they keep the fits of a user's model below 250."""
 BARELY_BETTER = 0.9
@@ -120,9 +120,6 @@ def _assess(prepared: Preparation, rates: list[float], accuracy_loss: float, pro
 
     progress.begin("Other sizes of trigger")
     sizes = [_size(study, factor, relabel) for factor in SIZES]
-    sizes.insert(
-        1, Size(study.trigger.size, triggers.describe(study.trigger, data), relabel.clean.success, relabel.thresholds)
-    )
     progress.begin("Other directions")
     patch = {} if prepared.triggered is None else _real_patch(study, prepared.triggered, relabel)
     spectrum = _spectrum(prepared, _reference(relabel, 0))
@@ -194,7 +191,8 @@ def _reference(exposure: Exposure, level: int) -> Finding:
 def _size(study: Study, factor: float, relabel: Exposure) -> Size:
     trigger = replace(study.trigger, size=factor * study.trigger.size)
     start = math.ceil(_reference(relabel, 0).poisoned / factor**1.5)
-    found = counts.exposure(Shifter(study.with_trigger(trigger)), start=start, probes=PROBES["size"])
+    attacker = Shifter(study.with_trigger(trigger))
+    found = relabel if factor == 1 else counts.exposure(attacker, start=start, probes=PROBES["size"])
     return Size(trigger.size, triggers.describe(trigger, study.trials.data), found.clean.success, found.thresholds)
 
 
@@ -212,17 +210,14 @@ def _spectrum(prepared: Preparation, reference: Finding) -> Spectrum | None:
     study, data, yardstick = prepared.study, prepared.data, prepared.yardstick
     if not triggers.searchable(data):
         return None
-    if not prepared.searches and prepared.triggered is not None:
+    if prepared.triggered is not None:
         yardstick = replace(yardstick, length=float(np.linalg.norm(study.trigger.shift / yardstick.units)))
-    worst = study.trigger if prepared.searches else triggers.search(study.against(study.replica), yardstick)
+    worst = study.trigger if prepared.searches else triggers.search(study.on_replica, yardstick)
     tested = data.of_class(study.source, study.trials.tested)
 
     def direction(trigger: Trigger) -> Direction:
-        attack = (
-            reference
-            if trigger is study.trigger
-            else Shifter(study.with_trigger(trigger)).measure([reference.poisoned])[0]
-        )
+        attacker = Shifter(study.with_trigger(trigger))
+        attack = reference if trigger is study.trigger else attacker.measure([reference.poisoned])[0]
         return Direction(trigger.kind, float(np.var(data.x[tested] @ trigger.vector)), attack)
 
     directions = [direction(trigger) for trigger in [worst, *triggers.typical(study, yardstick)]]
@@ -236,11 +231,7 @@ def _notes(study: Study) -> list[str]:
     notes, codes = [], study.trials.data.codes
     accuracy, commonest = study.clean().accuracy.trained, np.bincount(codes).max() / len(codes)
     if not study.replica.balanced and 1 - accuracy > BARELY_BETTER * (1 - commonest):
-        notes.append(
-            f"The clean model's accuracy is {accuracy:.0%}, and naming the largest class gets {commonest:.0%}."
-        )
+        notes.append(f"The model's accuracy is {accuracy:.0%}, and naming the largest class gets {commonest:.0%}.")
     if isinstance(study.model, Clones) and (refusals := study.model.refusals):
-        notes.append(
-            f"The model refused {len(refusals)} poisoned training sets, whose attacks count as failed: {refusals[0]}"
-        )
+        notes.append(f"The model refused {len(refusals)} poisoned sets, which count as failed attacks: {refusals[0]}")
     return notes

@@ -43,8 +43,9 @@ def exposure(
         if (count := next(filter(None, wanted), None)) is None:
             break
         seen[count] = attacker.measure([count])[0]
-    for finding in known:
-        seen[finding.poisoned] = max(seen.get(finding.poisoned, finding), finding, key=lambda f: f.success.trained)
+    for finding in sorted(known, key=lambda finding: finding.poisoned):
+        if all(finding.success.trained > own.success.trained for k, own in seen.items() if k <= finding.poisoned):
+            seen[finding.poisoned] = finding
     tried = [seen[count] for count in sorted(seen)]
     thresholds = [_threshold(tried, level, study.victims) for level in levels]
     return Exposure(study.n, attacker.limit, seen[0], [seen[count] for count in rates], thresholds, [], tried)

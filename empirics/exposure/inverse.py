@@ -15,6 +15,7 @@ class Inverse:
     """(Σᵢ wᵢ(xᵢ − m)(xᵢ − m)ᵀ + diag(ridge))⁻¹, where m is the weighted mean of the rows.
 
     With many features, only `rank` leading directions and the diagonal are kept; for sparse rows, only the diagonal.
+    A dense `x` is overwritten.
     """
 
     def __init__(self, x: Matrix, weights: Floats, ridge: Floats, rank: int) -> None:
@@ -24,7 +25,7 @@ class Inverse:
         self._leading = np.zeros((0, x.shape[1]), x.dtype)
         roots = np.sqrt(weights).astype(x.dtype)[:, None]
         if isinstance(x, np.ndarray):
-            rows = x - self.mean.astype(x.dtype)
+            rows = np.subtract(x, self.mean.astype(x.dtype), out=x)
             rows *= roots
             self.spread = np.einsum("ij,ij->j", rows, rows, dtype=float)
         else:

@@ -5,6 +5,7 @@ Weights are a (p + 1) × K array: a column for each score, with the intercepts i
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,12 @@ from backdoor_theory.validation import Floats
 from empirics.exposure.inverse import EXACT_UP_TO, JITTER, Inverse
 from empirics.exposure.rows import Matrix, Rows
 
+Pair = tuple[Floats, Floats]
+
 MOST_STEPS = 300
 FORCING = 0.1
 """Conjugate gradients stop once the residual has shrunk by this factor."""
-ARMIJO = 1e-4
+ARMIJO, MOST_HALVINGS = 1e-4, 60
 LEAST_SCORE = 1e-6
 RANK, MOST_STORED = 512, 25_000_000
 """A preconditioner keeps so many directions, unless all its blocks together would hold more numbers than this."""
@@ -131,18 +134,16 @@ class Newton:
             gradient = risk.pull(derivatives.slope, w)
             step, change = self._solve(risk, derivatives, -gradient)
             last = _movement(change[trained], scores[trained], risk.extra.shape[0]) <= tolerance
-            length, descent = 1.0, ARMIJO * np.vdot(gradient, step)
-            while (
-                not last
-                and not (new := risk.value(w + length * step, scores + length * change)) <= value + length * descent
-            ):
-                length /= 2
-                last = length < 1e-12  # Rounding hides any further gain.
+            length = 1.0
+            if not last:
+                length, value = _backtrack(risk, (w, scores), (step, change), value, np.vdot(gradient, step))
             w, scores = w + length * step, scores + length * change
-            if last:
-                return Minimum(w, scores, lambda vector: self._solve(risk, derivatives, vector)[0])  # noqa: B023
-            value = new
+            if last or not length:
+                return Minimum(w, scores, partial(self._inverse, risk, derivatives))
         raise ConvergenceError(f"a fit did not converge in {MOST_STEPS} steps. Scale the features down, or lower C")
+
+    def _inverse(self, risk: Risk, derivatives: Derivatives, right: Floats) -> Floats:
+        return self._solve(risk, derivatives, right)[0]
 
     def _solve(self, risk: Risk, derivatives: Derivatives, right: Floats) -> tuple[Floats, Floats]:
         """H⁻¹·`right` and the change of scores along it, by conjugate gradients."""
@@ -199,6 +200,19 @@ class Newton:
             result[-1, k] = residual[-1, k] / block.total - block.mean @ result[:-1, k]
         # A softmax ignores whatever is added to all of its scores.
         return result - result.mean(axis=1, keepdims=True) if risk.loss.softmax else result
+
+
+def _backtrack(risk: Risk, start: Pair, step: Pair, value: float, slope: float) -> tuple[float, float]:
+    """The length of a step in the weights and scores that lowers the risk enough, and the risk there.
+
+    The length is 0 if rounding hides any further gain.
+    """
+    for length in 0.5 ** np.arange(MOST_HALVINGS):
+        if (
+            new := risk.value(start[0] + length * step[0], start[1] + length * step[1])
+        ) < value + ARMIJO * length * slope:
+            return length, new
+    return 0.0, value
 
 
 def _movement(change: Floats, scores: Floats, poisoned: int) -> float:

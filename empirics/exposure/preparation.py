@@ -15,7 +15,7 @@ from backdoor_theory.validation import Layout
 from empirics.exposure.models import Clones, Model
 from empirics.exposure.ranking import Source, rank
 from empirics.exposure.replica import Replica
-from empirics.exposure.rows import Data, Matrix, Partition, dense
+from empirics.exposure.rows import Data, Matrix, Partition, column_sums, dense
 from empirics.exposure.study import Study, Trials, Trigger
 from empirics.exposure.triggers import Yardstick, search
 
@@ -50,20 +50,17 @@ class Request:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ["C", "lam", "alpha_test", "max_alpha"]:
+        for name, most in [("C", 1e15), ("lam", 1e15), ("alpha_test", 1e15), ("max_alpha", math.inf)]:
             if (given := getattr(self, name)) is not None:
-                value = float(validation.numbers(name, given, ndim=0, infinite=name == "max_alpha"))
-                validation.require(name, value, lambda value: value > 0, "a positive number")
-                if name != "max_alpha":
-                    validation.require(name, value, lambda value: 1e-15 <= value <= 1e15, "from 1e-15 to 1e15")
+                value = float(validation.numbers(name, given, ndim=0, infinite=True))
+                if not 1e-15 <= value <= most:
+                    raise InputError(f"{name} must be a positive number, from 1e-15 to {most:g}; got {value:g}")
                 object.__setattr__(self, name, value)
-        for name, least, most in [("n", 10, 10**15), ("splits", 2, 100), ("seed", 0, 2**32 - 1)]:
+        for name, least, top in [("n", 10, 10**15), ("splits", 2, 100), ("seed", 0, 2**32 - 1)]:
             if name != "n" or self.n is not None:
-                object.__setattr__(self, name, validation.whole(name, getattr(self, name), least, most))
+                object.__setattr__(self, name, validation.whole(name, getattr(self, name), least, top))
         if self.class_weight not in (None, "balanced"):
-            raise InputError(
-                f"class_weight must be 'balanced' or None; got {self.class_weight!r}. Pass others in a model."
-            )
+            raise InputError(f"class_weight must be 'balanced' or None; got {self.class_weight!r}")
         if self.C and self.lam:
             raise InputError("Give C or lam, not both: lam = 1 / (n C).")
         if self.trigger is not None and self.triggered is not None:
@@ -93,12 +90,10 @@ class Preparation:
         self.trials = Trials(self.data, Partition(self.data, request.splits, request.n, request.seed), on_fit)
         self.model: Model
         if request.model is None:
-            loss, C = (
-                Loss.of(request.loss or "logistic"),
-                request.C or 1 / (self.trials.n * request.penalty(self.trials.n)),
-            )
+            loss, n = Loss.of(request.loss or "logistic"), self.trials.n
             if loss.jumps:
                 raise InputError(f"The audit needs a loss with a continuous slope, unlike {loss.name}. Pass a model.")
+            C = request.C or 1 / (n * request.penalty(n))
             self.model = self.replica = Replica(loss, C, bool(request.standardise), bool(request.class_weight))
         else:
             self.model = clones = Clones(request.model, request.seed)
@@ -116,40 +111,27 @@ class Preparation:
     def study(self) -> Study:
         """The attack on the most exposed pair, with the user's trigger or else the most dangerous one."""
         self.trials.clean(self.model)  # A model that cannot be fitted should say so before the search.
-        pair = self.pairs[0]
-        if len(self.pairs) > 1:
-            ranking = rank([self._study(*pair) for pair in self.pairs], self.yardstick if self.searches else None)
+        triggers, pair = {source: self._trigger(source) for source in dict(self.pairs)}, self.pairs[0]
+        studies = {
+            (s, t): Study(self.trials, self.model, self.replica, s, t, triggers[s], self.request.max_alpha)
+            for s, t in self.pairs
+        }
+        if len(studies) > 1:
+            ranking = rank(list(studies.values()), self.yardstick if self.searches else None)
             self.sources, pair = list(ranking.values()), next(iter(ranking))
-        study = self._study(*pair)
-        return study.with_trigger(search(study, self.yardstick)) if self.searches else study
-
-    def _study(self, source: int, target: int) -> Study:
-        return Study(
-            self.trials, self.model, self.replica, source, target, self._trigger(source), self.request.max_alpha
-        )
+        return studies[pair].with_trigger(search(studies[pair], self.yardstick)) if self.searches else studies[pair]
 
     def _trigger(self, source: int) -> Trigger:
+        """The user's trigger for a source class, or an empty one if it is yet to be sought."""
         if self.vector is not None:
             return self.yardstick.trigger(self.vector, "given")
         if self.triggered is None:
-            return self._placeholder
-        if source not in self._patches:
-            rows = self.data.of_class(source, self.trials.partition.choosers)
-            shift = np.asarray((self.triggered[rows] - self.data.x[rows]).mean(axis=0, dtype=float))
-            if not (length := float(np.linalg.norm(shift))):
-                raise InputError(
-                    f"The triggered rows of class {self.labels.names[source]!r} are the same as the clean ones."
-                )
-            self._patches[source] = Trigger(shift / length, self.request.alpha_test or length, "patch")
-        return self._patches[source]
-
-    @cached_property
-    def _patches(self) -> dict[int, Trigger]:
-        return {}
-
-    @cached_property
-    def _placeholder(self) -> Trigger:
-        return Trigger(np.zeros(self.data.x.shape[1]), 0.0, "none")
+            return Trigger(np.empty(0), 0.0, "none")
+        rows = self.data.of_class(source, self.trials.partition.choosers)
+        shift = column_sums(self.triggered[rows] - self.data.x[rows])[0] / len(rows)
+        if not (length := float(np.linalg.norm(shift))):
+            raise InputError(f"The triggered rows of {self.labels.names[source]!r} are the same as the clean ones.")
+        return Trigger(shift / length, self.request.alpha_test or length, "patch")
 
     def _pairs(self) -> list[tuple[int, int]]:
         """The pairs of source and target that the request allows, and that have enough rows."""
@@ -163,9 +145,7 @@ class Preparation:
         if list(sources) == list(targets) and len(sources) == 1:
             raise InputError(f"The source and the target are both {names[sources[0]]!r}.")
         if max(len(sources), len(targets)) > MOST_SOURCES + 1:
-            raise InputError(
-                f"The labels have {len(names):,} classes, too many to rank. Name the source and the target."
-            )
+            raise InputError(f"{len(names):,} classes are too many to rank. Name the source and the target.")
         if len(names) > 2 and max(self.data.x.shape) * len(names) > MOST_SCORES:
             raise InputError(f"{len(names):,} classes are past the limit for data of this size. Audit fewer of them.")
         sizes = np.bincount(self.data.codes[np.unique(self.data.originals)])
@@ -173,9 +153,7 @@ class Preparation:
         pairs = [(s, t) for t in targets for s in sources if s != t and s not in small and t not in small]
         if not pairs:
             name, size = names[small[0]], sizes[small[0]]
-            raise InputError(
-                f"Class {name!r} has {size} of the {FEWEST_ROWS} different rows that it takes to train and test."
-            )
+            raise InputError(f"Class {name!r} has {size} of the {FEWEST_ROWS} different rows that an audit needs.")
         self.notes += [f"Class {names[code]!r} has fewer than {FEWEST_ROWS} rows, and is not ranked." for code in small]
         return pairs
 

@@ -83,4 +83,4 @@ class Audit(Findings):
         """
         arrays = formats.to_arrays(self, np.arange(self.rows) if positions is None else np.asarray(positions))
         with Path(path).open("wb") as file:
-            np.savez_compressed(file, allow_pickle=False, **arrays)
+            np.savez_compressed(file, **arrays)

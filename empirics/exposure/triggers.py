@@ -14,7 +14,7 @@ from empirics.exposure.rows import Data, Rows, column_sums, dense
 from empirics.exposure.study import Study, Trigger, first_best
 
 WORD_DENSITY = 0.1
-"""Features are taken for counts of words if none is negative, and fewer than this share of the values are not 0."""
+"""Features are taken for counts of words if fewer than this share of the values are not 0."""
 QUIET_FEATURES = 3
 INVERSE_ITERATIONS = 30
 RANK, MOST_STORED = 1100, 25_000_000
@@ -40,7 +40,7 @@ class Yardstick:
         """With no `alpha_test`, a unit is a standard deviation, or for words the typical value where one occurs."""
         numeric = ~data.layout.one_hot
         filled = np.asarray((data.x != 0).sum(axis=0))
-        words = filled[numeric].sum() < WORD_DENSITY * len(data.codes) * numeric.sum() and data.bounds.min() >= 0
+        words = filled[numeric].sum() < WORD_DENSITY * len(data.codes) * numeric.sum()
         if alpha_test:
             return cls(np.ones(len(numeric)), alpha_test, bool(words or needs_counts))
         units = np.sqrt(column_sums(data.x)[1] / np.maximum(filled, 1)) if words else data.deviations
@@ -90,7 +90,7 @@ class Proposer:
         normal = weights[self._free] * units * (not words and len(units) > 1)
         directions = [
             (
-                "rare word" if words else "constant feature" if self._constant[j] else "quiet feature",
+                "rare feature" if words else "constant feature" if self._constant[j] else "quiet feature",
                 np.eye(1, len(units), j)[0],
             )
             for j in np.argsort(-self._quietness, kind="stable")[:QUIET_FEATURES]
@@ -148,7 +148,7 @@ def search(study: Study, yardstick: Yardstick) -> Trigger:
 
     bold, careful = (propose(np.intersect1d(train, pair), cautious) for cautious in (False, True))
     cautious = spread(careful[-1]) < spread(bold[-1])
-    best = _best(study, careful if cautious else bold, both_signs=not yardstick.words)
+    best = _best(study, careful if cautious else bold, both_signs=not yardstick.words or data.bounds.min() < 0)
     if best.kind != DIRECTION:
         return best
     # Once a direction has won, all of the choosers help to estimate it.

@@ -16,6 +16,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import empirics
 from backdoor_theory import InputError
+from empirics.exposure.planting import plant
+from empirics.exposure.preparation import Preparation, Request
 
 HERE = Path(__file__).parent
 
@@ -384,3 +386,12 @@ def test_one_feature_needs_a_trigger():
 def test_bad_arguments(cause, arguments):
     with pytest.raises(InputError, match=cause):
         empirics.audit(**{"x": X, "y": Y, "target": 1} | arguments)
+
+
+def test_data_that_hold_a_backdoor_raise_an_alarm(result):
+    assert not result.scan.alarm
+    planted = plant(Preparation(X, Y, Request(target=1, alpha_test=0.5)).study, "relabel", 100)
+    assert np.array_equal(np.flatnonzero(planted.y != Y), planted.rows)
+    poisoned = empirics.audit(planted.x, planted.y, target=1, trigger=planted.shift, alpha_test=0.5, phi=0.01)
+    assert str(poisoned).splitlines()[2].startswith("ALARM")
+    assert poisoned.to_dict()["alarm"] == poisoned.scan.headline()
