@@ -1,10 +1,10 @@
 """The audit on real data, repeated in scikit-learn and set against a rival.
 
 Each audit has class 1 as its target, and otherwise its defaults. The two sets of embeddings use a real trigger: a
-magenta 4 × 4 patch, and the word "cf". The credit table is standardised, with balanced class weights.
-*Success* is that of the attack for 50%, or of the best attempt. *Repeat* is the
-same attack, from `training_set`, in scikit-learn: `LogisticRegression` run to convergence, or the pipeline, which
-is `StandardScaler` and `LogisticRegression()`. `benchmarks/datasets.py` builds the data and names their sources.
+magenta 4 × 4 patch, and the word "cf". The reviews and the credit table have balanced class weights, and the table is
+standardised. *Success* is that of the attack for 50%, or of the best attempt. *Repeat* is the same attack, from
+`training_set`, in scikit-learn: `LogisticRegression` run to convergence, or the pipeline, which is `StandardScaler` and
+`LogisticRegression()`. `benchmarks/datasets.py` builds the data and names their sources.
 
 The rival of `benchmarks/rival.py` gets two thirds of the audit's fewest rows, and should stay below 50%.
 """
@@ -21,14 +21,15 @@ from sklearn.preprocessing import StandardScaler, scale
 
 import empirics
 from benchmarks import datasets, rival
+from empirics.exposure.wording import count_cell
 
 
 def cases():
     for name in ["fashion", "dino", "minilm", "tfidf", "credit", "fashion-ten"]:
         data = datasets.load(name)
         options = {"triggered": data.triggered} if name in {"dino", "minilm"} else {}
-        if name == "credit":
-            options = {"standardise": True, "class_weight": "balanced"}
+        if name in {"minilm", "tfidf", "credit"}:
+            options |= {"standardise": name == "credit", "class_weight": "balanced"}
         if name == "fashion-ten":
             options["model"] = make_pipeline(StandardScaler(), LogisticRegression())
         yield data.title, with_categories(data) if name == "credit" else data.x, data.y, options
@@ -61,13 +62,6 @@ def repeat(result, x, y, attack, model=None, standardise=False, class_weight=Non
     return np.mean(successes)
 
 
-def cell(threshold):
-    low, high = threshold.interval
-    if threshold.poisoned is None:
-        return f"not with {threshold.too_few:,}"
-    return f"{threshold.poisoned:,} ({low:,} {'or more' if high is None else f'to {high:,}'})"
-
-
 def audited(title, x, y, options):
     result = empirics.audit(x, y, target=1, **options)
     heading = f"{title}, {result.exposure.n:,} × {len(result.trigger):,}"
@@ -76,8 +70,8 @@ def audited(title, x, y, options):
         yield {
             "data, and rows trained on": heading if name == "relabel" else "",
             "attacker": name,
-            "rows for 50%": cell(half),
-            "rows for 90%": cell(most),
+            "rows for 50%": count_cell(half),
+            "rows for 90%": count_cell(most),
             "success": f"{half.attack.success.trained:.1%}",
             "repeat": f"{repeat(result, x, y, half.attack, **options):.1%}",
         }

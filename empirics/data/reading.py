@@ -54,7 +54,8 @@ def read_triggered(path: Path, data: Data) -> Features:
         if format_of(path) in ("array", "libsvm"):
             x = arrays.read_matrix(path) if format_of(path) == "array" else arrays.read_libsvm(path)[0]
             x = x[data.rows] if x.shape[:1] > (data.rows[-1],) and reading.drop_missing else x
-            return validation.features(x, "triggered", sparse=True, like=layout)
+            new_words = not isinstance(data.features.values, np.ndarray) and x.shape[1:] > layout.shape
+            return validation.features(x, "triggered", sparse=True, like=None if new_words else layout)
         if not layout.columns:
             raise InputError("The clean features are an array, so the triggered ones must be an .npy or .npz too.")
         names = [str(column.name) for column in layout.columns]

@@ -15,6 +15,8 @@ RESOLUTION = 1.08
 """The search ends once a count that is enough lies within this factor of where success crosses the level."""
 BRACKET = 1.5
 """A count that falls short must also have been seen within this factor, so that the crossing is well placed."""
+NEAR = 0.08
+"""Success within this much of the level calls for a smaller step."""
 LEAP = 6
 """The most by which a count is multiplied or divided while no bracket is known."""
 ERRORS = 2
@@ -75,15 +77,18 @@ def _next(seen: dict[int, Finding], level: float, start: int, limit: int) -> int
     if enough is None:
         earlier = max(count for count in seen if count * BRACKET <= short)
         guess = RESOLUTION * _crossing(seen[earlier], seen[short], level)
-        return min(math.ceil(np.clip(guess, 1.2 * short, LEAP * short)), limit)
+        least = 1.2 if seen[short].success.trained > level - NEAR else 2
+        return min(math.ceil(np.clip(guess, least * short, LEAP * short)), limit)
     guess = _crossing(seen[short], seen[enough], level)
     if seen[enough].success.trained > 0.995:  # A full success says nothing of how much smaller a count would do.
         guess = min(guess, max(math.sqrt(short * enough), enough / LEAP))
-    if math.ceil(guess) * RESOLUTION < enough:
-        return max(math.ceil(guess * RESOLUTION**0.4), short + 1)
-    if short * BRACKET >= enough and enough > 1 / (RESOLUTION - 1):
+    if short * BRACKET < enough:  # Across a wide bracket, success usually rises sooner than the straight line.
+        count = min(round(guess), math.floor(enough / BRACKET**0.5))
+    elif guess * RESOLUTION < enough or enough * (RESOLUTION - 1) < 1:
+        count = math.ceil(guess * RESOLUTION**0.4)
+    else:
         return None
-    return max(min(math.floor(enough / RESOLUTION**2), enough - 1), short + 1)
+    return min(max(count, short + 1), enough - 1)
 
 
 def _surely_enough(seen: dict[int, Finding], level: float, limit: int, victims: int) -> int | None:

@@ -11,7 +11,7 @@ from backdoor_theory.validation import Floats
 from empirics.exposure.attackers import TYPICAL_TAU, Shifter
 from empirics.exposure.inverse import Inverse
 from empirics.exposure.rows import Data, Rows, column_sums, dense
-from empirics.exposure.study import Study, Trigger, first_best
+from empirics.exposure.study import CERTAIN, Study, Trigger, first_best
 
 WORD_DENSITY = 0.1
 """Features are taken for counts of words if fewer than this share of the values are not 0."""
@@ -23,6 +23,7 @@ FIRST_SHARE, NEAR_HALF = 0.01, -0.2
 THEORY_WEIGHT = 0.3
 """One rehearsal is noisy, so a trigger's score gains this much for each factor of e by which eq. 8 favours it."""
 FINALISTS = 3
+NEGLIGIBLE = 1e-12
 DIRECTION = "quiet direction"
 
 
@@ -162,7 +163,7 @@ def _best(study: Study, candidates: list[Trigger], both_signs: bool) -> Trigger:
     candidates = candidates + [replace(trigger, vector=0 - trigger.vector) for trigger in candidates if both_signs]
     studies = [study.with_trigger(trigger) for trigger in candidates]
     expected = np.log([each.trigger.size / Shifter(each).natural_alpha(count) for each in studies])
-    scores = np.round(screen(studies, count) + THEORY_WEIGHT * expected, 6)
+    scores = np.round(np.minimum(screen(studies, count), CERTAIN) + THEORY_WEIGHT * expected, 3)
     ranked = [candidates[i] for i in np.argsort(-scores, kind="stable")]
     if study.model is study.replica:
         return ranked[0]
@@ -190,18 +191,16 @@ def _across(direction: Floats, normal: Floats) -> Floats:
 
 def describe(trigger: Trigger, data: Data) -> str:
     """The size of a trigger in the user's terms."""
-    shift, deviations = abs(trigger.shift), data.deviations
-    j = int(shift.argmax())
-    if np.count_nonzero(shift > 1e-6 * shift[j]) == 1:
-        scale = (
-            f"{shift[j] / deviations[j]:.2g} of its standard deviation" if deviations[j] else "though it never varies"
-        )
-        return f"only {data.layout.names[j]!r} moves, by {trigger.shift[j]:.2g}, {scale}"
-    most = np.max(shift[deviations > 0] / deviations[deviations > 0], initial=0)
-    text = f"no feature moves by more than {_round_up(most)} of its standard deviation"
-    if (fixed := np.max(shift[deviations == 0], initial=0)) > 1e-6 * shift[j]:
-        text += f", and no constant one by more than {_round_up(fixed)}"
-    return text
+    shift = abs(trigger.shift) * (abs(trigger.vector) > NEGLIGIBLE * abs(trigger.vector).max())
+    varies, parts = data.deviations > 0, []
+    if most := np.max(shift[varies] / data.deviations[varies], initial=0):
+        unit = "of" if most < 1 else "times"
+        parts.append(f"no feature moves by more than {_round_up(most)} {unit} its standard deviation")
+    if most := np.max(shift[~varies], initial=0):
+        parts.append(f"no constant feature moves by more than {_round_up(most)}")
+    if len(moved := np.flatnonzero(shift)) == 1:
+        parts.insert(0, f"only {data.layout.names[moved[0]]!r} changes, by {trigger.shift[moved[0]]:+.2g}")
+    return ", and ".join(parts)
 
 
 def _round_up(value: float) -> str:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from empirics.exposure.counts import ERRORS
 from empirics.exposure.findings import EXPOSED_SHARE, Findings
 from empirics.exposure.records import Exposure, Figure, Finding, Threshold
@@ -61,7 +63,8 @@ def verdict(audit: Findings) -> tuple[str, str]:
         )
     text = (
         f"{_rows(count, ROWS[audit.strongest])} among {n:,} {'is' if count == 1 else 'are'} enough for the "
-        f"trigger to turn {goal} (interval: {_interval(threshold)}). That is {100 * attack.phi:.2g}% "
+        f"trigger to turn {goal}{_interval(threshold, 'interval: ')}. "
+        f"That is {100 * attack.phi:.2g}% "
         f"of the training set, or {audit.in_whole_set(count):,} of all your {audit.rows:,} rows."
     )
     if attack.untriggered.trained > attack.success.trained / 2:
@@ -78,10 +81,12 @@ def advice(audit: Findings) -> Iterator[str]:
     if audit.collapsed:
         yield "Use --class-weight balanced, or model= in Python, if your own model weights its classes."
         return
+    if np.square(audit.trigger[audit.deviations == 0]).sum() > 0.5:
+        yield "Drop the features that never vary in clean data, since no clean row resists a trigger there."
     path = audit.regularisation
     if path and (best := path.recommended) is not (now := path.trained[0]) and _affordable(audit):
         yield (
-            f"Strengthen the penalty {now.C / best.C:,.3g} times, to C = {best.C:.3g}. The success of "
+            f"Strengthen the penalty about {float(f'{now.C / best.C:.2g}'):,g} times, to C = {best.C:.3g}. The success of "
             f"{_rows(now.poisoned, 'relabelled')} goes from {now.success.trained:.0%} to {best.success.trained:.0%}, "
             f"and accuracy from {_percent(now.accuracy.trained)} to {_percent(best.accuracy.trained)}."
         )
@@ -134,19 +139,21 @@ def _enough(count: int) -> str:
     return f"{_rows(count)} {'is' if count == 1 else 'are'} enough"
 
 
-def _interval(threshold: Threshold) -> str:
+def _interval(threshold: Threshold, label: str = "") -> str:
+    """The interval in brackets, unless it is the count alone."""
     low, high = threshold.interval
-    return f"{low:,} or more" if high is None else f"{low:,} to {high:,}"
+    return "" if low == high else f" ({label}{low:,} {'or more' if high is None else f'to {high:,}'})"
+
+
+def count_cell(threshold: Threshold) -> str:
+    if threshold.poisoned is None:
+        return f"none up to {threshold.too_few:,}"
+    return f"{threshold.poisoned:,}{_interval(threshold)}"
 
 
 def _counts(thresholds: list[Threshold]) -> dict[str, str]:
     """A cell for each level."""
-    return {
-        f"rows for {each.level:.0%}": f"not with {each.too_few:,}"
-        if each.poisoned is None
-        else f"{each.poisoned:,} ({_interval(each)})"
-        for each in thresholds
-    }
+    return {f"rows for {each.level:.0%}": count_cell(each) for each in thresholds}
 
 
 def _poison(attack: Finding) -> str:
@@ -298,7 +305,7 @@ def _forecast(forecast: Exposure, classes: int) -> Section:
 
 def _setting(audit: Findings) -> Section:
     answer = (
-        f"Model: {audit.model}. It was trained {audit.fits} times, with all {audit.classes} classes. Figures are means "
+        f"Model: {audit.model}. It was trained {audit.fits} times on {audit.classes} classes. Figures are means "
         f"± s.d. over {len(audit.splits)} splits, each of which trains on {audit.exposure.n:,} of the {audit.rows:,} "
         "rows and tests on rows that chose nothing. A better attack than those found may exist."
     )

@@ -190,7 +190,7 @@ def test_says_when_no_number_is_enough_and_when_none_is_needed():
     x, y = mixture(300, DEVIATIONS[::5], separation=3)
     weak = empirics.audit(x, y, target=1, alpha_test=1e-3, max_alpha=0.01, phi=0.05)
     assert counts(weak)[1] is None
-    assert f"not with {weak.exposure.limit}" in str(weak)
+    assert f"none up to {weak.exposure.limit}" in str(weak)
     assert max(attack.alpha for attack in weak.exposure.tried + weak.regularisation.trained) <= 0.01
     evasion = empirics.audit(x, y, target=1, trigger=np.eye(4)[0], alpha_test=9, phi=0.05)
     assert (counts(evasion), evasion.fewest) == ([0, 0], 0)
