@@ -13,13 +13,13 @@ from empirics.exposure.records import Exposure, Figure, Finding, Threshold
 Table = list[dict[str, str]]
 NOTICEABLE = 0.01
 """A loss of accuracy that a defender would see."""
-POWERS = {
-    "relabel": "adds the trigger to real rows, and relabels them",
-    "clean-label": "adds the trigger to real target rows",
-    "crafted": "writes rows that look ordinary",
-    "unchecked": "writes any rows at all",
+ROWS = {"relabel": "relabelled", "clean-label": "correctly labelled", "crafted": "ordinary-looking", "unchecked": "any"}
+KINDS = {
+    "quiet direction": "a combination of features in which the data vary little",
+    "quiet feature": "mostly one feature",
+    "constant feature": "a feature that never varies",
+    "rare feature": "a feature that is nearly always 0",
 }
-ROWS = {"relabel": "relabelled", "clean-label": "correctly labelled", "crafted": "ordinary-looking"}
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def advice(audit: Findings) -> Iterator[str]:
     path = audit.regularisation
     if path and (best := path.recommended) is not (now := path.trained[0]) and _affordable(audit):
         yield (
-            f"Strengthen the penalty about {float(f'{now.C / best.C:.2g}'):,g} times, to C = {best.C:.3g}. The success of "
+            f"Strengthen the penalty, from C = {now.C:.3g} to {best.C:.3g}. The success of "
             f"{_rows(now.poisoned, 'relabelled')} goes from {now.success.trained:.0%} to {best.success.trained:.0%}, "
             f"and accuracy from {_percent(now.accuracy.trained)} to {_percent(best.accuracy.trained)}."
         )
@@ -165,45 +165,34 @@ def _attackers(audit: Findings) -> Section:
         f"Success is the share of {audit.source!r} inputs that the trigger turns into {audit.target!r}. With no poison "
         f"it is {_percent(audit.exposure.clean.success.trained)}. Intervals are in brackets."
     )
-    return Section(
-        "How many rows are enough?",
-        [answer],
-        [{"attacker": name, **_counts(exposure.thresholds)} for name, exposure in audit.attackers.items()],
-        "success",
-        method=" ".join(f"The {name} attacker {power}." for name, power in POWERS.items()),
-    )
+    table = [
+        {"attacker": name, "its rows": ROWS[name], **_counts(exposure.thresholds)}
+        for name, exposure in audit.attackers.items()
+    ]
+    return Section("How many rows are enough?", [answer], table, "success")
 
 
 def _trigger(audit: Findings) -> Section:
-    origins = {
-        "given": "It is your direction.",
-        "patch": f"It is the mean shift of your triggered {audit.source!r} rows.",
-    }
-    answer = [
-        f"{origins.get(audit.trigger_kind, 'It is the worst one found.')} "
-        f"At the audit's size, {audit.sizes[1].description}."
-    ]
+    smaller, own, larger = audit.sizes
+    origins = {"given": "your direction", "patch": f"the mean shift of your triggered {audit.source!r} rows"}
+    origin = origins.get(audit.trigger_kind, "the worst one that was found")
+    answer = [f"It is {origin}. At the audit's size, {own.description}."]
     if spectrum := audit.spectrum:
         worst, *others = spectrum.directions
         carriers = ", ".join(f"{name!r} ({share:.0%})" for name, share in spectrum.features.items())
-        how = "carried by" if sum(spectrum.features.values()) > 0.5 else "spread over many features, led by"
-        text = f"The worst found is a {worst.kind}, {how} {carriers}. With {_rows(worst.attack.poisoned, 'relabelled')}"
-        text += f" its success is {worst.attack.success.trained:.0%}"
+        subject = "The worst one that was found" if audit.trigger_kind in origins else "It"
+        random = "".join(f", against {other.attack.success.trained:.0%} for a random one" for other in others)
         answer.append(
-            text + "".join(f", and that of a random one {d.attack.success.trained:.0%}" for d in others) + "."
+            f"{subject} is {KINDS[worst.kind]}, led by {carriers}. With {_rows(worst.attack.poisoned, 'relabelled')} "
+            f"its success is {worst.attack.success.trained:.0%}{random}."
         )
-    smaller, _, larger = audit.sizes
     answer.append(
         f"The table has the relabelling attacker's counts. At the smaller size, {smaller.description}. At the larger, "
         f"{larger.description}."
     )
     table = [
-        {
-            "size": name,
-            "length": f"{size.alpha_test:.3g}",
-            "no poison": f"{size.unpoisoned.trained:.0%}",
-            **_counts(size.thresholds),
-        }
+        {"size": name, "length": f"{size.alpha_test:.3g}", "no poison": f"{size.unpoisoned.trained:.0%}"}
+        | _counts(size.thresholds)
         for name, size in zip(["smaller", "audit's", "larger"], audit.sizes, strict=True)
     ]
     return Section("What is the trigger, and how large?", answer, table, "trigger")
