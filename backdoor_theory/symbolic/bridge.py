@@ -11,20 +11,9 @@ from sympy import Expr, Matrix
 
 from backdoor_theory.symbolic import printing
 from backdoor_theory.symbolic import symbols as s
-from backdoor_theory.symbolic.derivations.general import (
-    DETERMINANT,
-    M_1,
-    M_2,
-    PAPER,
-    D_proj,
-    Delta_G,
-    E,
-    alpha_0,
-    in_alpha,
-)
-from backdoor_theory.symbolic.derivations.scores import score_slope
+from backdoor_theory.symbolic.derivations.general import M_1, M_2, PAPER, D_proj, E, in_alpha
 from backdoor_theory.symbolic.derivations.variance import GRAM_RCR, S, eta_mu, eta_v, variance
-from backdoor_theory.symbolic.shape import rank, tidy
+from backdoor_theory.symbolic.shape import rank
 
 PREAMBLE = '''"""The squared-loss closed forms for any trigger, as arithmetic on numbers or arrays of any precision.
 
@@ -43,7 +32,7 @@ Lines = dict[Expr, Expr]
 
 def source() -> str:
     """A module with no imports but ``typing``."""
-    return "\n\n".join([PREAMBLE, _means(), _means_at_infinity(), _variance(), _alpha_star(), _quartic()])
+    return "\n\n".join([PREAMBLE, _means(), _means_at_infinity(), _variance()])
 
 
 def _function(name: str, doc: str, lines: Lines, outputs: Sequence[Expr]) -> str:
@@ -53,8 +42,8 @@ def _function(name: str, doc: str, lines: Lines, outputs: Sequence[Expr]) -> str
     steps = dict(shared) | dict(zip(lines, rights, strict=True))
     edges = [(used, left) for left, right in steps.items() for used in right.free_symbols if used in steps]
     order = sympy.topological_sort((list(steps), edges), key=list(steps).index)
-    body = "\n".join(f"{left} = {printing.python(steps[left])}" for left in order).replace("Abs", "abs")
-    arguments = ", ".join(f"{argument}: Any" for argument in inputs + ["sqrt"] * ("sqrt" in body))
+    body = "\n".join(f"{left} = {printing.python(steps[left])}" for left in order)
+    arguments = ", ".join(f"{argument}: Any" for argument in inputs)
     block = f'"""{doc}"""\n{body}\nreturn {", ".join(map(str, outputs))}'
     return f"def {name}(*, {arguments}) -> Any:\n{textwrap.indent(block, '    ')}\n"
 
@@ -111,27 +100,3 @@ def _variance() -> str:
         name: variance(PAPER).results[name].xreplace({E: misfit, 1 - s.rho: slack}) for name in (s.sigma2, s.gamma)
     }
     return _function("variance", "σ² and γ, from the results of `means`.", lines | {S: signal} | totals, list(totals))
-
-
-def _alpha_star() -> str:
-    """α₀ + √(α₀² + K), with the root rationalised so that a negative α₀ cancels nothing."""
-    lines = {name: value for name, value in variance(PAPER).equations_for(s.alpha_star).items() if name != Delta_G}
-    radical, size, offset = lines[s.alpha_star] - alpha_0, abs(alpha_0), sympy.Symbol("offset")
-    lines |= {offset: alpha_0 + size, s.alpha_star: offset + (radical**2 - alpha_0**2) / (radical + size)}
-    return _function("alpha_star", "The α at which h_v peaks, for φ > 0.", lines, [s.alpha_star])
-
-
-def _quartic() -> str:
-    """Attack success is Φ of a quadratic in α over the root of a quartic. In its slope the fifth power cancels."""
-    d = variance(PAPER)
-    outer_first = s.alpha, s.alpha_test, s.rho, a_ww, a_wv, s.a_vv, s.tau, s.g_mumu, s.g_vv, Delta_G, s.g_muv, s.phi
-    ring = sympy.ZZ.poly_ring(*outer_first).ring
-    linear = {name: _numerator(name) for name in (eta_mu, s.h_mu, s.h_v)}
-    top = (d.results[s.attack_success].args[0] * sympy.sqrt(s.sigma2)).xreplace(linear)
-    parts = {S: (_signal() * s.g_vv**2).expand().xreplace(linear), E: in_alpha(d[E * D_proj**2]) * s.g_vv**2}
-    square = sympy.numer(d.results[s.sigma2]).xreplace(parts)
-    rise = ring(score_slope(top, square, s.alpha)) % ring(DETERMINANT[Delta_G] - Delta_G)
-    names = sympy.symbols(f"p_:{rise.degree() + 1}")
-    lines = {name: tidy(rise.coeff_wrt(0, power).as_expr(), *outer_first) for power, name in enumerate(names)}
-    doc = "The coefficients, the constant first, of a quartic in α with the sign of the slope of attack success."
-    return _function("attack_quartic", doc, lines, names)

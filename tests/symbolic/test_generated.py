@@ -4,7 +4,6 @@ import math
 import subprocess
 import sys
 
-import mpmath
 import numpy as np
 import pytest
 
@@ -68,29 +67,3 @@ def test_runs_on_arrays_of_long_numbers(reference):
     exact = {name: np.array([point[name] for point in points]) for name in points[0]}
     for name, value in everything(exact).items():
         assert max(abs(value / exact[name] - 1)) < 1e-100, name
-
-
-@pytest.mark.parametrize("phi", [1e-9, 0.1, 0.5])
-@pytest.mark.parametrize("geometry", GEOMETRIES)
-def test_alpha_star_is_the_peak(reference, geometry, phi):
-    def at(alpha):
-        return reference(*GEOMETRIES[geometry], n=10, lam=1e-3, phi=phi, alpha=alpha)
-
-    peak = call(closed_forms.alpha_star, rounded(at(1)), sqrt=math.sqrt)
-    assert at(peak * (1 - 1e-13)).h_v < at(peak).h_v > at(peak * (1 + 1e-13)).h_v
-
-
-@pytest.mark.parametrize("phi", [1e-6, 0.1, 0.5])
-@pytest.mark.parametrize("geometry", GEOMETRIES)
-def test_quartic_gives_the_turning_points_of_attack_success(reference, geometry, phi):
-    def at(alpha):
-        return reference(*GEOMETRIES[geometry], n=10, lam=1e-3, phi=phi, alpha=alpha)
-
-    quartic = call(closed_forms.attack_quartic, rounded(at(1)))[::-1]
-    with mpmath.workdps(40):
-        roots = [
-            float(r) for r in mpmath.polyroots(np.trim_zeros(quartic, "f"), 500, extraprec=200) if not r.imag and r > 0
-        ]
-    for alpha in [1e-3, 1, 1e5, *(root * (1 + side) for root in roots for side in (-1e-13, 1e-13))]:
-        rises = at(alpha + at(alpha).alpha * 1e-30).score > at(alpha).score
-        assert rises == (mpmath.mp.polyval([at(c).alpha for c in quartic], alpha) > 0), alpha
