@@ -12,10 +12,12 @@ ISOTROPIC = "--kappa 0.137 --lam 0.31 --phi 0.05 --mean-norm 1.3"
 COMMANDS = {
     "`formula`": "",
     "`formula alpha-star`": "alpha-star",
+    "`formula h-v --attack leaning --eliminate-tau`": "h-v --attack leaning --eliminate-tau",
     "`formula alpha-star`, evaluated": f"alpha-star {ISOTROPIC}",
     "`formula attack-success`, evaluated": f"attack-success {ISOTROPIC} --alpha 2.5 --alpha-test 0.5",
+    "`formula alpha-star`, evaluated at λ = 0": "alpha-star --kappa 2 --lam 0 --phi 0.05 --mean-norm 1.3",
 }
-CALLS = ['h_v("general")', 'h_v("isotropic")']
+CALLS = ['h_v("general")', 'h_v("isotropic")', 'h_v("isotropic", attack="leaning")']
 
 
 def run():

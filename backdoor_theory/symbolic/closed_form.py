@@ -96,7 +96,8 @@ class Formula:
         ridgeless = self.case == "isotropic" and point.get(symbols.lam) == 0 and symbols.kappa in point
         chosen = self.eliminate_tau() if ridgeless else self
         if missing := [symbol.name for symbol in chosen.parameters if symbol not in point]:
-            raise InputError(f"the {self.case} case of {self.name} also needs {', '.join(missing)}")
+            needs = ", ".join(missing).replace("tau", "tau or kappa" if self.case == "isotropic" else "tau")
+            raise InputError(f"the {self.case} case of {self.name} also needs {needs}")
         for left, right in reversed(list(chosen.equations.items())):
             point[left] = value = exact.value(right, point)
             if not value.is_real or (left.is_nonnegative and value.is_negative):

@@ -20,7 +20,7 @@ from backdoor_theory.symbolic.normal import Phi
 Number = int | float | str | Fraction
 MAX_DIGITS = 200
 ROUNDING = sympy.Rational(1, 10**12)  # the relative amount by which rounded values may miss a constraint
-MOST_CANCELLATION = 100  # how many times larger than a + b√r its terms may be
+MOST_CANCELLATION = 100  # about how many times larger than a + b√r its terms may be
 
 
 def point(values: Mapping[str, Number]) -> dict[Expr, Expr]:
@@ -45,17 +45,20 @@ def point(values: Mapping[str, Number]) -> dict[Expr, Expr]:
 def value(expression: Expr, at: Mapping[Expr, Expr]) -> Expr:
     """`expression` at a point. A number with just one root becomes a + b√r, or c/(a + b√r) if that would cancel."""
     radicals = [power for power in expression.atoms(sympy.Pow) if not power.exp.is_Integer]
-    number = expression.xreplace({**at, **{r: _root(value(r.base, at)) ** (2 * r.exp) for r in radicals}})
+    inner = {r: _root(value(r.base, at)) ** (2 * r.exp) for r in radicals}
+    inner |= {m: sympy.Max(*(value(part, at) for part in m.args)) for m in expression.atoms(sympy.Max)}
+    number = expression.xreplace({**at, **inner})
     roots = [*number.atoms(LongRoot), *(power for power in number.atoms(sympy.Pow) if not power.exp.is_Integer)]
-    if len(roots) != 1 or number.has(Phi, sympy.Max):
+    if len(roots) != 1 or isinstance(number, Phi):
         return number
+    negated = {roots[0]: -roots[0]}
     top, bottom = number.as_numer_denom()
-    conjugate = bottom.xreplace({roots[0]: -roots[0]})
-    number = (top * conjugate).expand() / (bottom * conjugate).expand()
-    conjugate = number.xreplace({roots[0]: -roots[0]})
-    product = (number * conjugate).expand()  # this is rational, and the conjugate has no cancellation if `number` has
-    cancels = number.is_Add and abs(product) * MOST_CANCELLATION < conjugate**2
-    return product / conjugate if cancels else number
+    number = (top * bottom.xreplace(negated)).expand() / (bottom * bottom.xreplace(negated)).expand()
+    rational, irrational = number.as_coeff_Add()
+    product = rational**2 - irrational**2  # of the number and its conjugate
+    if (rational * irrational).is_negative and abs(product) * MOST_CANCELLATION < rational**2:
+        return sympy.sign(rational) * product / (abs(rational) + abs(irrational))
+    return number
 
 
 class LongRoot(sympy.Function):

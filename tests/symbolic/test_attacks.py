@@ -44,6 +44,16 @@ def test_formulas_match_a_dense_solve(reference, attack, case):
     assert value("h-v-peak", case, attack, here) == pytest.approx(float(dense(peak).h_v), rel=1e-14)
 
 
+@pytest.mark.parametrize(
+    ("attack", "arguments"), [("clean-label", {"attack": "clean-label"}), ("leaning", {"lean": LEAN})]
+)
+def test_the_solver_means_the_same_attacks(reference, attack, arguments):
+    setting = {"n": 40, "lam": 0.25, "phi": 0.125, "alpha": 1.5}
+    solution = bt.solve(bt.Geometry.from_spectrum(*GEOMETRIES["general"]), "squared", **setting, **arguments)
+    dense = reference(*GEOMETRIES["general"], **setting, beta=MEANS[attack])
+    assert solution.h_v == pytest.approx(value("h-v", "general", attack, dense), rel=1e-10)
+
+
 def test_a_clean_label_trigger_near_the_mean_is_best_at_zero_strength(reference):
     def dense(alpha):
         return reference([1, 1], [3, 0], [4, 1], n=40, lam=0.25, phi=0.125, alpha=alpha, beta=1)

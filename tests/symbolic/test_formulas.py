@@ -243,11 +243,13 @@ def test_a_small_tau_keeps_its_digits(kappa, lam, tau):
     assert results == pytest.approx([tau] * 3, rel=1e-14, abs=0)
 
 
-def test_the_printed_peak_keeps_its_digits_with_little_poison():
-    scope, values = {}, {"tau": 0.5, "phi": 1e-18, "g_mumu": 1, "g_muv": 0.5, "g_vv": 1}
-    exec(formula("alpha-star").python(), scope)
-    exact = float(formula("alpha-star").evaluate(**values))
-    assert scope["alpha_star_squared_general"](**values) == pytest.approx(exact, rel=1e-13)
+@pytest.mark.parametrize(("attack", "phi"), [("relabel", 1e-18), ("clean-label", 1e-140)])
+def test_the_printed_peak_keeps_its_digits_with_little_poison(attack, phi):
+    chosen, scope = formula("alpha-star", "general", attack), {}
+    values = {"tau": 0.5, "phi": phi, "g_mumu": 1, "g_muv": 0.5, "g_vv": 1}
+    exec(chosen.python(), scope)
+    *_, function = scope.values()
+    assert function(**values) == pytest.approx(float(chosen.evaluate(**values)), rel=1e-13)
 
 
 def test_unknown_names_list_the_choices():
