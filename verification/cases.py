@@ -1,7 +1,7 @@
 """Small models that can be solved or evaluated exactly, and those that serve as counterexamples."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sympy import Expr, Rational, Symbol, sympify
@@ -24,16 +24,20 @@ class Model:
     loss: Any = "squared"
 
     def at(self, alpha: Any = s.alpha) -> dict[Symbol, Expr]:
-        """The closed forms' parameters for n = ∞ and the squared loss, where τ = 1 and ρ = 0. α_test is 1/2."""
-        if (self.n, self.loss) != (math.inf, "squared"):
-            raise bt.InputError("exact values are known only for n = inf and the squared loss")
-        values = {s.tau: 1, s.rho: 0, s.lam: self.lam, s.phi: self.phi, s.alpha: alpha, s.alpha_test: HALF}
+        """The closed forms' parameters, with α_test = 1/2. They are exact for the squared loss if n = ∞ or C = I."""
+        if self.loss != "squared" or not (self.n == math.inf or set(self.eigenvalues) == {1}):
+            raise bt.InputError("exact values are known only for the squared loss, with n = inf or C = I")
+        tau, rho = 1, 0
+        if self.n != math.inf:
+            kappa = sum(self.multiplicities or self.eigenvalues) / sympify(self.n)  # each eigenvalue is 1
+            tau, rho = (bt.symbolic.formula(name).evaluate(kappa=kappa, lam=self.lam) for name in ("tau", "rho"))
+        values = {s.tau: tau, s.rho: rho, s.lam: self.lam, s.phi: self.phi, s.alpha: alpha, s.alpha_test: HALF}
         mu, v = self.mean, self.trigger
         for g, a, left, right in [(s.g_mumu, s.a_mumu, mu, mu), (s.g_muv, s.a_muv, mu, v), (s.g_vv, s.a_vv, v, v)]:
             terms = [(sympify(x * y), c) for x, y, c in zip(left, right, self.eigenvalues, strict=True)]
-            values[g] = sum(xy / (self.lam + c) for xy, c in terms)
-            values[a] = sum(xy * c / (self.lam + c) ** 2 for xy, c in terms)
-        values |= {s.b_mu: values[s.a_mumu] / values[s.g_mumu], s.b_v: values[s.a_vv] / values[s.g_vv]}
+            values[g] = sum(xy / (self.lam + tau * c) for xy, c in terms)
+            values[a] = sum(xy * c / (self.lam + tau * c) ** 2 for xy, c in terms)
+        values |= {s.b_mu: tau * values[s.a_mumu] / values[s.g_mumu], s.b_v: tau * values[s.a_vv] / values[s.g_vv]}
         return {symbol: sympify(value) for symbol, value in values.items()}
 
     @property
@@ -70,4 +74,4 @@ NOISY_TRIGGER = Model((QUARTER, 4), (2, 0), (0, 1), TENTH, QUARTER)
 EXAMPLE = Model((1, 1), (1, 0), (0, 1), Rational(2, 5), TENTH, 1000, (1, 299))
 FIGURE_4 = Model((2, Rational(9, 5), 1), (1, 0, 0), (0, 1, 0), HALF, Rational(1, 5), 5000, (1, 1, 298))
 SKEW_MEAN = Model((4, QUARTER, 1), (2, 1, 0), (0, 0, 1), TENTH, TENTH, 1000, (1, 1, 48))
-TILTED_SPACE = Model((1, 1), (1, 0), TILTED, 1, QUARTER, 1000, (1, 99))
+TILTED_EXAMPLE = replace(EXAMPLE, trigger=TILTED)

@@ -3,8 +3,10 @@
 Relations are built unevaluated, so that each gets a certificate and none rests on sympy's own judgement of a sign.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import sympy
@@ -21,6 +23,7 @@ from verification.verdicts import Verdict
 SECONDS = 120  # far more than any step needs, so that a busy machine changes no verdict
 DIGITS = (15, 20)
 
+Interval = tuple[Fraction, Fraction]
 Comparison = tuple[Any, str, Any]  # the left side, an operator such as "<=", and the right side
 
 
@@ -91,6 +94,20 @@ class Exceeds(Check):
             return Outcome(Verdict.UNDECIDED, None, reason=f"the solves give {rough} and {fine}")
         reason = f"{float(fine[0]):.6f} > {float(fine[1]):.6f}, solved to {DIGITS[0]} and to {DIGITS[1]} digits"
         return Outcome(Verdict.NUMERICAL, None, reason=reason)
+
+
+@dataclass(frozen=True)
+class EnclosedAbove(Check):
+    """A counterexample by rigorous bounds: of the two intervals from ``enclose()``, the first lies above the second."""
+
+    text: str
+    enclose: Callable[[], tuple[Interval, Interval]]
+
+    def run(self) -> Outcome:
+        (low, _), (_, high) = self.enclose()
+        bounds = f"{math.floor(low * 10**6) / 10**6} and the second at most {math.ceil(high * 10**6) / 10**6}"
+        reason = f"enclosures of the solutions in ball arithmetic show that the first is at least {bounds}"
+        return Outcome(Verdict.REFUTED if low > high else Verdict.UNDECIDED, None, reason=reason)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from backdoor_theory import InputError
 from backdoor_theory.cli import main
 from backdoor_theory.symbolic.symbols import alpha
 from verification import Certificate, Claim, catalogue
-from verification.steps import Argued, Assumed, Cited, Exceeds, fails, holds, printed, relation
+from verification.steps import Argued, Assumed, Cited, EnclosedAbove, Exceeds, fails, holds, printed, relation
 from verification.verdicts import HOLDING
 
 CLAIMS = verification.claims()
@@ -77,6 +77,8 @@ def test_every_misprint_fails(id):
         ([holds("", alpha, ">", 0), Assumed("")], "proved_given"),
         ([Assumed("")], "undecided"),
         ([Cited("")], "cited"),
+        ([EnclosedAbove("", lambda: ((3, 4), (1, 2)))], "refuted"),
+        ([EnclosedAbove("", lambda: ((2, 4), (1, 2)))], "undecided"),
         ([Argued("", "")], "argued"),
         ([holds("", alpha, ">", 0), Argued("", "")], "algebra_checked"),
         ([holds("", alpha, "<", 0), Argued("", "")], "undecided"),

@@ -9,7 +9,7 @@ import backdoor_theory as bt
 from verification import cases, plots, trained
 
 
-@pytest.mark.parametrize("case", [cases.PLANE, cases.TILTED_PLANE, cases.THREE_AXES, cases.NOISY_TRIGGER])
+@pytest.mark.parametrize("case", [cases.PLANE, cases.TILTED_PLANE, cases.THREE_AXES, cases.TILTED_EXAMPLE])
 def test_exact_values_agree_with_the_general_solver(case):
     solution = case.solve(alpha=2.5, closed_form=False)
     for name, field in [("h-mu", solution.h_mu), ("h-v", solution.h_v), ("sigma2", solution.sigma2)]:

@@ -3,35 +3,41 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from sympy import Poly, Rational, cancel, symbols
 
+from backdoor_theory import Solution
 from backdoor_theory.symbolic import derivation, formula, h_mu, h_v
-from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.derivations.scores import score_slope
 from backdoor_theory.symbolic.symbols import alpha, b_v, eta1, eta2, g_mumu, g_muv, g_vv, phi, rho, tau, var_v
 from verification import cases
-from verification.cases import PLANE, Model
+from verification.cases import PLANE
 from verification.catalogue import Steps, claim
 from verification.paper.closed_forms import proposition_2, proposition_5, proposition_9, theorem_1
 from verification.paper.convex_losses import PROJECTIONS, proposition_7, proposition_8
-from verification.paper.decomposition import accuracy_of_a_classifier, margins_and_variance
+from verification.paper.decomposition import accuracy_of_a_classifier, margins_and_variance, split_corrected
 from verification.paper.extensions import closed_scores
-from verification.steps import Argued, Exceeds, fails, holds, printed
+from verification.steps import Argued, Assumed, EnclosedAbove, Interval, fails, holds, printed
 from verification.verdicts import Verdict
 
 t, w = symbols("t w", positive=True)
 
 
-def accuracy_at_the_ends(case: Model, loss: str, digits: int) -> tuple[Any, Any]:
-    start, end = case.solve(loss=loss, alpha=[0, math.inf], digits=digits).clean_accuracy
-    return start, end
+def squared_score(solution: Solution) -> Interval:
+    """Bounds on h_μ·|h_μ|/σ², which rises with clean accuracy."""
+    bounds = solution.enclosure()
+    corners = [benign * abs(benign) / variance for benign in bounds["h_mu"] for variance in bounds["sigma2"]]
+    return min(corners), max(corners)
 
 
-def overshoot(loss: str, strength: int, digits: int) -> tuple[Any, Any]:
+def logistic_ends() -> tuple[Interval, Interval]:
+    start, end = (cases.SKEW_MEAN.solve(loss="logistic", alpha=strength) for strength in (0, math.inf))
+    return squared_score(start), squared_score(end)
+
+
+def overshoot(loss: str, strength: int) -> tuple[Interval, Interval]:
     model = replace(cases.NOISY_TRIGGER, loss=loss)
-    return model.solve(alpha=strength, digits=digits).h_mu, model.benign(digits=digits).h_mu
+    return model.solve(alpha=strength).enclosure()["h_mu"], model.benign().enclosure()["h_mu"]
 
 
 @claim("accuracy", "Section 4 and Appendix C.2", Verdict.REFUTED, correction="accuracy-corrected")
@@ -41,31 +47,23 @@ def accuracy() -> Steps:
     benign, _, variance = margins_and_variance()
     yield holds("Accuracy moves with h_μ²/σ², since h_μ is positive", benign, ">", 0)
     yield fails("Its slope, for C = I in the plane", (benign**2 / variance).diff(alpha), ">=", 0, PLANE.at(1))
-    # For C = I, κ = 3/10 and λ = 2/5, τ = 4/5 is rational. Each g is 1/(λ + τ), and each b is τ times that.
-    g, b = Rational(5, 6), Rational(2, 3)
-    noisy = {
-        tau: Rational(4, 5),
-        rho: Rational(2, 15),
-        phi: cases.TENTH,
-        alpha: 1,
-        g_mumu: g,
-        g_vv: g,
-        s.b_mu: b,
-        b_v: b,
-    }
-    yield fails("Its slope, for C = I and p/n = 3/10", (benign**2 / variance).diff(alpha), ">=", 0, noisy)
+    yield fails("Its slope, for C = I and p/n = 3/10", (benign**2 / variance).diff(alpha), ">=", 0, cases.EXAMPLE.at(1))
 
 
-@claim("accuracy-ends", "Sections 3 and 4", Verdict.NUMERICAL, correction="accuracy-corrected")
+@claim("accuracy-ends", "Sections 3 and 4", Verdict.REFUTED, correction="accuracy-corrected")
 def accuracy_ends() -> Steps:
-    """For any loss and trigger, accuracy at α = ∞ is at least that at α = 0. Numerically this is false."""
-    yield from (theorem_1, accuracy_of_a_classifier)
-    yield Exceeds(
-        "Logistic loss, orthogonal trigger: Acc(0) > Acc(∞)", partial(accuracy_at_the_ends, cases.SKEW_MEAN, "logistic")
-    )
-    yield Exceeds(
-        "Squared loss, tilted trigger: Acc(0) > Acc(∞)", partial(accuracy_at_the_ends, cases.TILTED_SPACE, "squared")
-    )
+    """For any loss and trigger, accuracy at α = ∞ is at least that at α = 0."""
+    yield from (split_corrected, accuracy_of_a_classifier)
+    benign, variance = (formula(name).expression.xreplace(cases.TILTED_EXAMPLE.at()) for name in ("h-mu", "sigma2"))
+    yield holds("With the squared loss and a tilted trigger, h_μ is positive", benign, ">", 0)
+    ratio = cancel(benign**2 / variance)
+    top, bottom = (Poly(part, alpha) for part in ratio.as_numer_denom())
+    start, end = ratio.subs(alpha, 0), top.nth(bottom.degree()) / bottom.LC()
+    yield holds("h_μ²/σ² is within 10/α of its limit", (benign**2 / variance - end) ** 2 * alpha**2, "<", 100)
+    yield fails(f"That limit, {end}, is at least its value at α = 0, {start}", end, ">=", start, {})
+    yield EnclosedAbove("With the logistic loss, h_μ²/σ² at α = 0 is at most its value at α = ∞", logistic_ends)
+    yield Assumed("the uniqueness of the solution of Theorem 1")
+    yield Assumed("the vanishing of the poisoned terms of Theorem 1 as α → ∞")
 
 
 @claim("accuracy-corrected", "Accuracy along α", Verdict.PROVED_GIVEN)
@@ -93,12 +91,12 @@ def accuracy_corrected() -> Steps:
     yield holds("The change is a positive multiple of the formula accuracy-gain", change, "==", gain)
 
 
-@claim("ordering", "After Proposition 8", Verdict.NUMERICAL, correction="ordering-corrected")
+@claim("ordering", "After Proposition 8", Verdict.REFUTED, correction="ordering-corrected")
 def ordering() -> Steps:
-    """μ'θ(α) rises from μ'θ(0) toward μ'θ_ben, and so stays below it. Numerically this is false."""
-    yield theorem_1
-    yield Exceeds("Logistic loss: h_μ(20) > μ'θ_ben", partial(overshoot, "logistic", 20))
-    yield Exceeds("Exponential loss: h_μ(15) > μ'θ_ben", partial(overshoot, "exponential", 15))
+    """μ'θ(α) rises from μ'θ(0) toward μ'θ_ben, and so stays below it."""
+    yield Assumed("Stein's lemma")
+    yield EnclosedAbove("With the logistic loss, h_μ(20) is at most μ'θ_ben", partial(overshoot, "logistic", 20))
+    yield EnclosedAbove("With the exponential loss, h_μ(15) is at most μ'θ_ben", partial(overshoot, "exponential", 15))
 
 
 @claim("ordering-corrected", "The benign ordering", Verdict.ARGUED)
