@@ -137,7 +137,8 @@ def attack(beta: Expr) -> Derivation:
         },
     )
     factor = PSI / alpha**2 * Q
-    quartic = sum(_in_psi(d, score_slope(d[term], d[V], alpha) / (2 * factor), Q, W_0) for term in margin.args)
+    slopes = [score_slope(d[term], d[V], alpha) / (2 * factor) for term in margin.args]
+    quartic = sympy.Add(*(_in_psi(d, slope, Q, W_0) for slope in slopes))
     d.step(
         "peak",
         r"""Add the two slopes. Since $\psi$ is a multiple of $\alpha^2$, $P$ is a quartic in $\alpha$ with no square
