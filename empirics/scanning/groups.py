@@ -12,7 +12,8 @@ from empirics.scanning.basis import Basis, Mask, Singles
 from empirics.scanning.evidence import PURITIES, Group, label_evidence, target_chance, weigh
 from empirics.scanning.starts import rare_features, shared_shifts
 
-ROUNDS = 5
+ROUNDS, FOLLOWED = 5, 3
+HOPELESS = 3  # the evidence below which a raw feature is not weighed
 MOST_OF_TARGET, MOST_OF_SOURCE, MOST_OF_ALL = 0.7, 0.75, 0.22  # the largest shares that a group may be
 MOST_EXPECTED = 0.6
 WILD = 3  # Fitted values are cut off at about twice this multiple of their mean size, so that no row sets the scale.
@@ -37,22 +38,27 @@ class Pair:
         suspicion = (1 - self.chance) * self.target
         features = rare_features(self.basis, self.target, suspicion)
         # A raw feature was not fitted to any rows, so it can be weighed as it is.
-        found = self._weigh_all(self._choose(features, self.chance[:, None])[0], features)[0]
+        loaded, _, promise = self._choose(features, self.chance[:, None])
+        found = self._weigh_all(loaded[:, promise > HOPELESS], features[:, promise > HOPELESS])[0]
         loads, chance = np.c_[features, shared_shifts(self.basis, self.target, suspicion)], self.chance[:, None]
         seen: set[bytes] = set()
-        for _ in range(rounds):
-            loaded, weights = self._choose(loads, chance)
-            latest = {column.tobytes(): j for j, column in enumerate(loaded.T) if weights[:, j].any()}
-            if not (new := [j for key, j in latest.items() if key not in seen]):
-                break
+        for number in range(rounds):
+            loaded, weights, promise = self._choose(loads, chance)
+            latest = {loaded[:, j].tobytes(): j for j in np.flatnonzero(weights.any(axis=0))}
+            new = [j for key, j in latest.items() if key not in seen]
             seen.update(latest)
+            if number:  # Only the groups that explain most, in all or for each of their rows, are followed further.
+                rankings = promise[new], promise[new] / (loaded[:, new].sum(axis=0) + FOLLOWED)
+                new = sorted({new[i] for ranking in rankings for i in np.argsort(-ranking)[:FOLLOWED]})
+            if not new:
+                break
             loads = self.basis.predict(self.basis.sharp, weights[:, new])
             groups, chance = self._weigh_all(loaded[:, new], loads)
             found += groups
         return sorted(found, key=lambda group: (not group.apart, -group.evidence))
 
-    def _choose(self, loads: Singles, chance: Singles) -> tuple[Mask, Singles]:
-        """In each column, the rows above the load that best explains the labels, and a weight for the target rows."""
+    def _choose(self, loads: Singles, chance: Singles) -> tuple[Mask, Singles, Singles]:
+        """In each column: the rows above the load that best explains the labels, their weights, and that evidence."""
         columns = np.arange(loads.shape[1])
         order = np.argsort(-np.ascontiguousarray(loads.T), axis=1)[:, : self._most].T
         ranked = loads[order, columns]
@@ -65,7 +71,8 @@ class Pair:
         weighted = loaded * self.target[:, None] * (1.05 - chance) * loads.clip(0)
         typical = (weighted * loads).sum(axis=0) / (weighted.sum(axis=0) + 1e-12) + 1e-12
         loaded &= loads >= np.minimum(WEAK_LOAD * typical, ranked[1])
-        return loaded, loaded * self.target[:, None] * (1.15 - chance) * (loads / typical).clip(0, 1)
+        weights = loaded * self.target[:, None] * (1.15 - chance) * (loads / typical).clip(0, 1)
+        return loaded, weights, evidence[1:].max(axis=0)
 
     def _weigh_all(self, loaded: Mask, loads: Singles) -> tuple[list[Group], Singles]:
         chance = target_chance(self._look(loaded), self.share)

@@ -117,14 +117,13 @@ def _lone_rows(pair: Pair, repetition: NDArray[np.float64]) -> Iterator[Suspects
 
 def _distinct_rows(x: Matrix, codes: Rows) -> tuple[Rows, Rows, Rows]:
     """Where each distinct labelled row first stands, which of them every row is, and how often each occurs."""
+    # Each row's bits are hashed by a product with random integers, which is exact, unlike one of floats.
     if isinstance(x, np.ndarray):
-        hashes = [hash(row.tobytes()) for row in x]
+        bits = np.ascontiguousarray(x).view(np.uint32)
     else:
-        x = x.sorted_indices()
-        hashes = [
-            hash(x.indices[span].tobytes() + x.data[span].tobytes()) for span in map(slice, x.indptr, x.indptr[1:])
-        ]
-    seen: dict[tuple[int, int], int] = {}
-    original = np.array([seen.setdefault(key, len(seen)) for key in zip(codes.tolist(), hashes, strict=True)])
-    _, first, copies = np.unique(original, return_index=True, return_counts=True)
-    return first, original, copies
+        bits = type(x)((x.data.astype(np.float32).view(np.uint32), x.indices, x.indptr), x.shape)
+    factors = np.random.default_rng(0).integers(2**64, size=bits.shape[1] + 1, dtype=np.uint64)
+    hashes = np.einsum("ij,j", bits, factors[1:]) if isinstance(bits, np.ndarray) else bits @ factors[1:]
+    _, first, inverse = np.unique(hashes + codes.astype(np.uint64) * factors[0], return_index=True, return_inverse=True)
+    first, original = np.unique(first[inverse], return_inverse=True)
+    return first, original, np.bincount(original)

@@ -1,7 +1,6 @@
 """First guesses at a trigger. Each is a column that says how strongly every row carries it."""
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 
 from empirics.scanning.basis import Basis, Mask, Rows, Singles
 
@@ -22,31 +21,24 @@ def shared_shifts(basis: Basis, target: Mask, suspicion: Singles) -> Singles:
     scatter = centred.T @ centred + np.float32((~target).sum()) * np.outer(mean, mean)
     covariance = np.diag(1.0001 + basis.ridge / basis.eigenvalues) - scatter
     centred -= mean
-    root = cholesky(covariance, lower=True, check_finite=False)
-    white = solve_triangular(root, centred.T, lower=True, check_finite=False).T
-    squares = np.einsum("ij,ij->i", white, white) + 1e-12
-    suspect = suspicion[target]
-    strangeness = squares / (basis.sharp.leverage[target] + 1e-9)
-    pool = np.union1d(np.argsort(-suspect)[:POOL], np.argsort(-strangeness * (suspect + 0.1))[:POOL])
-    clusters = _tight_clusters(white[pool], suspect[pool])
-    weights = np.zeros((len(white), 3 + len(clusters)), np.float32)
-    weights[:, :3] = np.c_[suspect, suspect**3, np.ones_like(suspect)]
-    for column, members in enumerate(clusters, 3):
-        weights[pool[members], column] = 1
-    weights /= np.sqrt(squares)[:, None]
-    guesses = basis.u @ solve_triangular(root, white.T @ weights, lower=True, trans="T", check_finite=False)
+    suspect, leverage = suspicion[target], basis.sharp.leverage[target] + 1e-9
+    pool = np.union1d(np.argsort(-suspect)[:POOL], np.argsort(-leverage * (suspect + 0.3))[:POOL])
+    weights = np.c_[suspect, suspect**3, np.ones_like(suspect)] / np.sqrt(leverage)[:, None]
+    solved = np.linalg.solve(covariance, np.c_[centred.T @ weights, centred[pool].T])
+    products = centred[pool] @ solved[:, 3:]
+    scaled = solved[:, 3:] / np.sqrt(products.diagonal().clip(1e-12))
+    clusters = [scaled[:, members].sum(axis=1) for members in _tight_clusters(products, suspect[pool])]
+    guesses = basis.u @ np.column_stack([solved[:, :3], *clusters])
     guesses -= guesses[~target].mean(axis=0)
-    guesses[target, :3] -= squares[:, None] * weights[:, :3]  # leaves out each row's own part
     return np.c_[guesses, basis.predict(basis.sharp, np.c_[suspicion, suspicion**3])]
 
 
-def _tight_clusters(rows: Singles, suspicion: Singles) -> list[Rows]:
-    """A few disjoint sets of suspicious rows that point the same way, the tightest first."""
-    products = rows @ rows.T
-    lengths = np.sqrt(products.diagonal()) + 1e-9
+def _tight_clusters(products: Singles, suspicion: Singles) -> list[Rows]:
+    """A few disjoint sets of suspicious rows that point the same way, the tightest first, from their inner products."""
+    lengths = np.sqrt(products.diagonal().clip(1e-12))
     affinity = products / np.maximum.outer(lengths, lengths) ** 1.5 * np.sqrt(suspicion + 0.1)
     np.fill_diagonal(affinity, -np.inf)
-    nearest = np.argsort(-affinity, axis=1)[:, : min(CLUSTER_ROWS, len(rows)) - 1]
+    nearest = np.argsort(-affinity, axis=1)[:, : min(CLUSTER_ROWS, len(products)) - 1]
     closeness = np.take_along_axis(affinity, nearest, axis=1)
     tightness = closeness.sum(axis=1) * np.sqrt(suspicion + 0.1)
     clusters: list[Rows] = []

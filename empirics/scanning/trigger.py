@@ -11,6 +11,8 @@ from empirics.scanning.basis import EXACT_SIDE, Matrix, column_ranges
 
 Floats = NDArray[np.float64]
 
+NOISE_FACTOR = 2  # The rows are no perfect sample of the source: the attacker and the scan have both selected them.
+UNLIKE_SPREADS = 3
 MOST_FEATURES = 40  # of a trigger that changes only a few
 
 
@@ -23,7 +25,7 @@ def estimate_trigger(
     clean = x[source]
     centre, variances = moments(clean)
     shift = (weights @ x[rows] - centre) / width
-    noise_share = weights @ weights + 1 / len(source)
+    noise_share = NOISE_FACTOR * (weights @ weights + 1 / len(source))
     n, p = clean.shape
     if not isinstance(clean, np.ndarray) or p > EXACT_SIDE:
         return _significant(shift, (variances / width**2 + 1 / n) * noise_share) * width
@@ -34,6 +36,10 @@ def estimate_trigger(
     noise = ((1 - shrinkage) * covariance + np.diag(shrinkage * covariance.diagonal() + 1e-7)) * noise_share
     values, vectors = np.linalg.eigh(noise)
     estimates = [_spread_out(shift, values, vectors), _few_features(shift, values, vectors)]
+    # A trigger may be spread evenly in shares of the features' ranges, as above, or in their standard deviations.
+    if np.ptp(np.log(spread := np.sqrt(noise.diagonal()))) > np.log(UNLIKE_SPREADS):
+        evidence, estimate = _spread_out(shift / spread, *np.linalg.eigh(noise / np.outer(spread, spread)))
+        estimates.append((evidence, estimate * spread))
     return max(estimates, key=lambda estimate: estimate[0])[1] * width
 
 
