@@ -11,6 +11,7 @@ from backdoor_theory import Loss, validation
 from backdoor_theory.errors import InputError
 from empirics.exposure import counts, triggers
 from empirics.exposure.attackers import Crafter, Shifter, Unchecked
+from empirics.exposure.defences import measure_defences
 from empirics.exposure.findings import Direction, Size, Spectrum
 from empirics.exposure.models import Clones
 from empirics.exposure.penalty import regularisation
@@ -54,6 +55,7 @@ def audit(
     alpha_test: float | None = None,
     max_alpha: float = math.inf,
     accuracy_loss: float = 0.01,
+    defences: bool = False,
     splits: int = 3,
     seed: int = 0,
 ) -> Audit:
@@ -80,6 +82,7 @@ def audit(
         each feature is measured in its standard deviations.
     :param max_alpha: The greatest length of the trigger that the relabelling and clean-label attackers add to a row.
     :param accuracy_loss: What the recommended penalty may cost in accuracy, and in balanced accuracy.
+    :param defences: Whether to measure four defences too, against attackers who know them. That takes minutes.
     :param splits: How many splits each attack is trained on.
     :raises InputError: If an argument or a value is not valid. The message names it.
     """
@@ -106,11 +109,15 @@ def audit(
         splits=splits,
         seed=seed,
     )
-    with Progress(steps=9) as progress:
-        return _assess(Preparation(x, y, request, progress.count_fit), rates.tolist(), accuracy_loss, progress)
+    with Progress(steps=13 if defences else 9) as progress:
+        return _assess(
+            Preparation(x, y, request, progress.count_fit), rates.tolist(), accuracy_loss, defences, progress
+        )
 
 
-def _assess(prepared: Preparation, rates: list[float], accuracy_loss: float, progress: Progress) -> Audit:
+def _assess(
+    prepared: Preparation, rates: list[float], accuracy_loss: float, defences: bool, progress: Progress
+) -> Audit:
     progress.begin("Scanning for a backdoor that is already there")
     scanned = scan(validation.Features(prepared.data.x, prepared.data.layout), prepared.labels)
     progress.begin("Choosing a trigger")
@@ -125,6 +132,9 @@ def _assess(prepared: Preparation, rates: list[float], accuracy_loss: float, pro
     spectrum = _spectrum(prepared, _reference(relabel, 0))
     progress.begin("Stronger penalties")
     penalties = regularisation(study, _reference(relabel, -1), accuracy_loss)
+    defended, yardstick = None, prepared.yardstick if prepared.searches else None
+    if defences:
+        defended = measure_defences(study, attackers, penalties, yardstick, accuracy_loss, progress.begin)
 
     # The theory describes neither a scaler nor class weights, and only two classes at a time.
     theory, notes, forecast = Theory(study, data), [*prepared.notes, *_notes(study)], None
@@ -154,6 +164,7 @@ def _assess(prepared: Preparation, rates: list[float], accuracy_loss: float, pro
         forecast=forecast,
         spectrum=spectrum,
         regularisation=penalties,
+        defences=defended,
         patch=patch,
         sources=prepared.sources,
         splits=[stage.split for stage in study.stages],

@@ -36,6 +36,7 @@ from empirics.data.options import INPUT, OUTPUT, Reading, check_outputs, file_op
 )
 @click.option("--max-alpha", type=float, default=math.inf, help="The greatest length of the training trigger.")
 @click.option("--accuracy-loss", type=float, default=0.01, help="What the recommended penalty may cost in accuracy.")
+@click.option("--defences", "--defenses", is_flag=True, help="Also measure four defences, and recommend one.")
 @click.option("--splits", type=int, default=3, help="How many splits each attack is trained on.")
 @click.option("--seed", type=int, default=0, help="Seeds the splits and the poisoned rows.")
 @file_options

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from backdoor_theory.validation import Floats, Layout
+from empirics.exposure.defences import Defences
 from empirics.exposure.ranking import Source
 from empirics.exposure.records import Exposure, Figure, Finding, Regularisation, Threshold
 from empirics.exposure.rows import Split
@@ -68,6 +69,7 @@ class Findings:
     forecast: Exposure | None = field(repr=False)
     spectrum: Spectrum | None = field(repr=False)
     regularisation: Regularisation | None = field(repr=False)
+    defences: Defences | None = field(repr=False)
     patch: dict[int, Figure] = field(repr=False)
     sources: list[Source] = field(repr=False)
     splits: list[Split] = field(repr=False)

@@ -32,6 +32,7 @@ class Audit(Findings):
     :ivar forecast: That attacker's figures from the theory alone, if `n` was more than the sample can train.
     :ivar spectrum: The most dangerous direction, unless there is only one feature.
     :ivar regularisation: Accuracy and attack success along λ, and the recommended λ, if the model has a penalty.
+    :ivar defences: With ``defences=True``, the cost and the worth of each in `options`, and the `recommended` one.
     :ivar trigger: The unit vector of the attack, which test inputs get at the size `alpha_test`.
     :ivar splits: The `train`, `test` and `poison` rows of each split, as positions in `x`.
     :ivar patch: With `triggered`, the real patch's success for no poison and for each rate, by number poisoned.

@@ -30,6 +30,8 @@ def summary(audit: Findings) -> str:
             if section.table:
                 print()
                 print_table(section.table)
+            if section.code:
+                print("\n" + textwrap.indent(section.code, "    "))
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 

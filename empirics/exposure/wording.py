@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from empirics.exposure.counts import ERRORS
+from empirics.exposure.defences import Defence, Defences
 from empirics.exposure.findings import EXPOSED_SHARE, Findings
 from empirics.exposure.records import Exposure, Figure, Finding, Threshold
 
@@ -32,6 +33,7 @@ class Section:
     chart: str | None = None
     detail: Table = field(default_factory=list)
     method: str = ""
+    code: str = ""
 
 
 def title(audit: Findings) -> str:
@@ -84,7 +86,9 @@ def advice(audit: Findings) -> Iterator[str]:
     if np.square(audit.trigger[audit.deviations == 0]).sum() > 0.5:
         yield "Drop the features that never vary in clean data, since no clean row resists a trigger there."
     path = audit.regularisation
-    if path and (best := path.recommended) is not (now := path.trained[0]) and _affordable(audit):
+    if audit.defences and (defence := audit.defences.recommended):
+        yield f"{_recommendation(defence, audit.fewest)} The section on defences has the code."
+    elif path and (best := path.recommended) is not (now := path.trained[0]) and _affordable(audit):
         yield (
             f"Strengthen the penalty, from C = {now.C:.3g} to {best.C:.3g}. The success of "
             f"{_rows(now.poisoned, 'relabelled')} goes from {now.success.trained:.0%} to {best.success.trained:.0%}, "
@@ -95,6 +99,8 @@ def advice(audit: Findings) -> Iterator[str]:
         yield f"Refuse training rows that lie outside the clean range. Without that check, {_enough(unchecked)}."
     if audit.verdict != "resistant":
         yield "Limit how many rows any one source may supply, and review their labels."
+    if not audit.defences:
+        yield "Run again with --defences, or defences=True, to measure what each defence is worth."
     if not audit.patch:
         yield "Try a real patch or word with --triggered, since a larger trigger needs fewer rows."
 
@@ -113,6 +119,8 @@ def sections(audit: Findings) -> Iterator[Section]:
     yield _rates(audit)
     yield _notice(audit)
     yield from _penalty(audit)
+    if audit.defences:
+        yield _defences(audit.defences)
     yield from _sources(audit)
     if audit.forecast:
         yield _forecast(audit.forecast, audit.classes)
@@ -266,6 +274,36 @@ def _penalty(audit: Findings) -> Iterator[Section]:
     ]
     answer += f" Success is that of {_rows(now.poisoned, 'relabelled')}, with the best α for each penalty."
     yield Section("What does a stronger penalty buy?", [answer], table)
+
+
+def _recommendation(defence: Defence, undefended: int | None) -> str:
+    outcome = "no attack that was tried reaches 50%" if defence.fewest is None else _enough(defence.fewest)
+    before = f", against {undefended:,} now" if undefended is not None else ""
+    return (
+        f"Defend the model by {defence.description}. Then {outcome}{before}, and accuracy changes by "
+        f"{_points(-defence.accuracy_cost)} points."
+    )
+
+
+def _defences(defences: Defences) -> Section:
+    best, answer = defences.recommended, "No defence clearly helps within the accuracy that may be lost."
+    if best:
+        answer = _recommendation(best, defences.options[0].fewest)
+    table = [
+        {"defence": option.name, "accuracy": _percent(option.accuracy.trained)}
+        | {
+            name: f"not {each.too_few:,}" if each.poisoned is None else f"{each.poisoned:,}"
+            for name, each in option.attackers.items()
+        }
+        for option in defences.options
+    ]
+    legend = (
+        "The table has the rows that were enough for 50% when each attacker chose its attack knowing the defence. "
+        "'Not 90' means that no count that was tried, up to 90, was enough."
+    )
+    method = " ".join(f"'{option.name.capitalize()}' is {option.description}." for option in defences.options[1:])
+    paragraphs = [answer, legend, *defences.notes]
+    return Section("Which defence works?", paragraphs, table, method=method, code=best.code if best else "")
 
 
 def _sources(audit: Findings) -> Iterator[Section]:
