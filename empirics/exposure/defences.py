@@ -13,7 +13,7 @@ import numpy as np
 
 from backdoor_theory.errors import InputError
 from empirics.exposure import counts, triggers
-from empirics.exposure.attackers import Crafter, Shifter, Unchecked
+from empirics.exposure.attackers import Attacker, Crafter, Shifter, Unchecked
 from empirics.exposure.models import Classifier, Clones, Model
 from empirics.exposure.penalty import with_penalty
 from empirics.exposure.records import Exposure, Figure, Regularisation, Threshold
@@ -108,6 +108,13 @@ class InformedCrafter(Crafter):
         return self._varied(stage, count, self.taken(stage, count), 1, offset)
 
 
+INFORMED: dict[str, Callable[[Study], Attacker]] = {
+    "relabel": InformedShifter,
+    "clean-label": partial(InformedShifter, attack="clean-label"),
+    "crafted": InformedCrafter,
+}
+
+
 def measure_defences(
     study: Study,
     undefended: dict[str, Exposure],
@@ -195,14 +202,9 @@ def _loud_directions(study: Study, accuracy_loss: float, yardstick: triggers.Yar
         model = Clones(Pipeline([*first, ("loud", reducer(kept)), last]))
         if (now - accuracies(model)).max() <= accuracy_loss / 2:
             break
-    rivals = []
-    if yardstick and not yardstick.words and kept > 1:
-        # The attacker moves to the quietest direction that is left, less the part that the clean model uses.
-        scale = np.where(data.deviations > 0, data.deviations, 1) if study.replica.standardise else np.ones(1)
-        axes = reducer(kept, random_state=0).fit(data.x * (1 / scale)).components_
-        normal = axes.T @ (axes @ (study.clean_weights() * scale))
-        direction = scale * (axes[-1] - normal * (normal @ axes[-1]) / (normal @ normal or 1)) * ~data.layout.one_hot
-        rivals = [yardstick.trigger(sign * direction, "loud direction") for sign in (1, -1) if direction.any()]
+    rivals = (
+        _kept_triggers(study, reducer(kept, random_state=0), yardstick) if yardstick and not yardstick.words else []
+    )
     parts = "*model[:-1], {}, model[-1]" if first else "{}, model"
     setup = (
         f"from sklearn.decomposition import {reducer.__name__}",
@@ -210,6 +212,17 @@ def _loud_directions(study: Study, accuracy_loss: float, yardstick: triggers.Yar
         f"model = make_pipeline({parts.format(f'{reducer.__name__}({kept})')})",
     )
     return Plan("quiet directions", f"keeping only the {kept} loudest directions", study.against(model), setup, rivals)
+
+
+def _kept_triggers(study: Study, reducer: "BaseEstimator", yardstick: triggers.Yardstick) -> list[Trigger]:
+    """Both signs of the quietest direction that `reducer` keeps, less the part that the clean model uses."""
+    data = study.trials.choosers
+    scale = np.where(data.deviations > 0, data.deviations, 1) if study.replica.standardise else np.ones(1)
+    axes = reducer.fit(data.x * (1 / scale)).components_
+    normal = axes.T @ (axes @ (study.clean_weights() * scale))
+    direction = (axes[-1] - normal * (normal @ axes[-1]) / (normal @ normal or 1)) * ~data.layout.one_hot
+    signs = (1, -1) if np.linalg.norm(direction) > 1e-4 else ()
+    return [yardstick.trigger(sign * scale * direction, "loud direction") for sign in signs]
 
 
 def _estimator(study: Study) -> "BaseEstimator":
@@ -231,15 +244,10 @@ def _estimator(study: Study) -> "BaseEstimator":
 
 def _attack(plan: Plan, before: dict[str, Threshold]) -> tuple[dict[str, Threshold], dict[str, Trigger]]:
     """Each attacker takes the trigger and the strategy that do best in rehearsals against the defended model."""
-    starts = {name: max(1, threshold.attack.poisoned) for name, threshold in before.items()}
     studies = [plan.study, *map(plan.study.with_trigger, plan.rivals)]
     found, chosen = {}, {}
-    for name, kind in [
-        ("relabel", InformedShifter),
-        ("clean-label", partial(InformedShifter, attack="clean-label")),
-        ("crafted", InformedCrafter),
-    ]:
-        rivals, count = [kind(study) for study in studies], starts[name]
+    for name, kind in INFORMED.items():
+        rivals, count = [kind(study) for study in studies], max(1, before[name].attack.poisoned)
         # Triggers are compared by two strategies: the usual one, and the first mild one.
         scores = [max(each.study.rehearse(each.strategies()[::4], count)) for each in rivals] if rivals[1:] else [0]
         best = rivals[first_best(scores)]

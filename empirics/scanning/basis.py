@@ -16,6 +16,8 @@ EXACT_SIDE = 4096  # A dense matrix is decomposed in full if its smaller side is
 LEADING = 64  # Other matrices get this many eigenvectors, and their other eigenvalues are taken to be equal.
 DENSE_FEATURES, DENSE_VALUES = 1024, 50_000_000  # A sparse matrix within both limits is made dense.
 PSEUDO_ROWS = 4  # Every column is scaled as if so many more rows spanned its range, which tames very rare features.
+WILD_LENGTH = 20  # A wild row's squared length is so many times the median.
+WILD_RANGES = 3  # It is cut off at so many ranges beyond the other rows.
 LEAST_RIDGE = 0.002
 
 
@@ -45,11 +47,21 @@ def standardise(x: Matrix) -> Matrix:
     return z
 
 
+def _with_wild_rows_cut(x: NDArray[np.floating], z: Singles) -> Singles:
+    """`z`, or a new one if a few rows lie so far out that they set the scale of several columns."""
+    lengths = np.einsum("ij,ij->i", z, z)
+    if not (wild := lengths > max(len(z) / 2, WILD_LENGTH * np.median(lengths))).any():
+        return z
+    low, high = x[~wild].min(axis=0), x[~wild].max(axis=0)
+    margin = np.where(high > low, WILD_RANGES * (high - low), np.inf)
+    return standardise(x.clip(low - margin, high + margin))
+
+
 class Basis:
     """The standardised rows `z`, and the eigenvalues and eigenvectors `u` of their centred Gram matrix over n."""
 
     def __init__(self, x: Matrix) -> None:
-        self.z = z = standardise(x)
+        self.z = z = _with_wild_rows_cut(x, standardise(x)) if isinstance(x, np.ndarray) else standardise(x)
         n, p = z.shape
         if isinstance(z, np.ndarray):
             self.squared_lengths = np.einsum("ij,ij->i", z, z)

@@ -13,7 +13,7 @@ from empirics.scanning.groups import Pair
 FEWEST_ROWS = 5  # distinct rows, for a class to be searched
 FIRST_ROUNDS, LEADS, SOURCES = 2, 4, 2  # With many classes, a short search names the sources that get a full one.
 DROP_ABOVE = 0.15  # the probability of carrying the trigger at which a row is dropped
-OVERLAP = 0.3  # A group that shares more of its rows with a better one is another view of it.
+OVERLAP = 0.3  # A group that shares more of its own rows, or of a better one's, is another view of that one.
 PRECAUTION_SHARE, PRECAUTION_ROWS = 0.004, 4  # The larger of these limits the rows dropped without an alarm.
 PRECAUTION_GAP, PRECAUTION_EVIDENCE = 0.7, 0.6  # Such a group's evidence times its gap beyond this is at least this.
 OUTLYING, OUTLYING_COPIES = 50, 2  # squared Mahalanobis distances, as multiples of the median
@@ -51,10 +51,12 @@ def search(x: Matrix, codes: Rows) -> Search:
         suspected = _search_class(x, codes, pair, classes[classes != target], copies / np.quantile(copies, 0.99))
         found += [replace(suspects, target=int(target)) for suspects in suspected]
 
-    backdoors, allowance = [], max(PRECAUTION_ROWS, PRECAUTION_SHARE * len(codes))
+    backdoors: list[Suspects] = []
+    allowance = max(PRECAUTION_ROWS, PRECAUTION_SHARE * len(codes))
     for suspects in sorted(found, key=lambda suspects: (not suspects.alarm, -suspects.evidence)):
         new = scores[suspects.rows] < 0.5
-        if suspects.alarm and new.mean() >= 1 - OVERLAP:
+        shared = (np.isin(original[other.rows], suspects.rows).mean() for other in backdoors)
+        if suspects.alarm and max([1 - new.mean(), *shared]) <= OVERLAP:
             scores[suspects.rows[new]] = 0.6 + 0.4 * suspects.chances[new]
             rows = np.flatnonzero(np.isin(original, suspects.rows))
             chances = suspects.chances[np.searchsorted(suspects.rows, original[rows])]
@@ -94,7 +96,7 @@ def _suspected_groups(pair: Pair, groups: list[Group]) -> Iterator[Suspects]:
     """Backdoors, and groups that stand apart but are too small for an alarm."""
     taken, passed_over = np.zeros_like(pair.target), np.zeros_like(pair.target)
     for group in groups:
-        if taken[group.members].mean() > OVERLAP:
+        if taken[group.members].sum() > OVERLAP * min(group.members.sum(), taken.sum()):
             continue
         alarm = is_backdoor(group, pair.basis, pair.target)
         odd = group.apart and group.evidence * (group.gap - PRECAUTION_GAP) >= PRECAUTION_EVIDENCE
