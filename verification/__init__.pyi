@@ -5,5 +5,7 @@ from .catalogue import claims as claims
 from .catalogue import verify as verify
 from .certificates import Certificate as Certificate
 from .decide import check as check
+from .falsification import Counterexample as Counterexample
+from .falsification import falsify as falsify
 from .outcomes import Outcome as Outcome
 from .verdicts import Verdict as Verdict

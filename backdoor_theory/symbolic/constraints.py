@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sympy import Eq
+from sympy import Eq, Symbol
 from sympy.core.relational import Relational
 
 from backdoor_theory.symbolic import symbols as s
@@ -43,4 +43,16 @@ CONSTRAINTS = (
     Constraint(Eq(s.g_vv * (s.lam + s.tau * s.var_v), 1), "v is an eigenvector, with eigenvalue s_v²"),
     Constraint(Eq(s.b_mu * (s.lam + s.tau * s.var_mu), s.tau * s.var_mu), "μ is an eigenvector, with eigenvalue s_μ²"),
     Constraint(Eq(s.b_v * (s.lam + s.tau * s.var_v), s.tau * s.var_v), "v is an eigenvector, with eigenvalue s_v²"),
+)
+
+#: Two means of the eigenvalues of τCR: the plain one, and the one that weights each eigenvalue by itself.
+b_plain, b_weighted = MEANS = Symbol("b_plain", positive=True), Symbol("b_weighted", positive=True)
+
+#: These add what no inequality in the parameters alone can say: κ, 1 − τ and ρ are all positive or all zero.
+THROUGH_MEANS = (
+    Constraint(Eq(1 - s.tau, s.kappa * b_plain), "1 − τ = tr[τCR]/n, which is κ times the mean eigenvalue of τCR"),
+    Constraint(Eq(s.rho, (1 - s.tau) * b_weighted), "ρ/(1 − τ) is a weighted mean of the eigenvalues of τCR"),
+    Constraint(b_plain < 1, "every eigenvalue of τCR is below 1"),
+    Constraint(b_weighted < 1, "every eigenvalue of τCR is below 1"),
+    Constraint(b_plain <= b_weighted, "the weighted mean favours the larger eigenvalues"),
 )

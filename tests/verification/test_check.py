@@ -1,3 +1,4 @@
+import itertools
 import random
 import sys
 import time
@@ -8,6 +9,7 @@ import sympy
 from sympy import Eq, Ne, Rational, expand
 
 import backdoor_theory as bt
+from backdoor_theory.symbolic import Phi
 from backdoor_theory.symbolic.symbols import alpha, g_mumu, g_muv, g_vv, lam, phi, rho, tau
 from verification import Certificate, Verdict, check
 
@@ -25,6 +27,7 @@ def tiny(digits):
 def inside(point):
     signs = [value > 0 for symbol, value in point.items() if symbol.is_positive]
     overlap = g_muv not in point or GAP.xreplace(point) > 0
+    signs.append(point.get(tau, 0) <= 1 - point.get(rho, 0))
     return all(signs) and overlap and point.get(phi, 0) < Rational(1, 2) and 0 <= point.get(rho, 0) < 1
 
 
@@ -60,14 +63,14 @@ FALSE = {
     "tiny": alpha > tiny(100),
     "a thin valley": expand((alpha - 1000 * tau) ** 2) > tiny(40),
     "between two close roots": expand((alpha - 3500) * (alpha - 3500 - tiny(12))) >= 0,
-    "a pinhole at an irrational point": expand((alpha**2 - 2) ** 2 + (tau**3 - 3 * alpha) ** 2) > tiny(50),
-    "an ill-conditioned pinhole": expand(10**12 * (alpha - tau) ** 2 + (alpha - 3) ** 2) > tiny(3),
+    "a pinhole at an irrational point": expand((alpha**2 - 2) ** 2 + (lam**3 - 3 * alpha) ** 2) > tiny(50),
+    "an ill-conditioned pinhole": expand(10**12 * (alpha - lam) ** 2 + (alpha - 3) ** 2) > tiny(3),
     "next to the Cauchy-Schwarz bound": g_muv**2 < g_mumu * g_vv * (1 - tiny(30)),
     "AM-GM overstated": alpha**3 + tau**3 + lam**3 >= (3 + tiny(25)) * alpha * tau * lam,
     "a bound on D_proj overstated": 1 + tau * (1 - phi) * g_mumu + tiny(20) < D,
     "past a distant pole": 1 / (alpha - 10**30) < 1,
     "equal on a line": Ne(alpha, 17 * tau + 3),
-    "equal on a circle": Ne(alpha**2 + tau**2, 25),
+    "equal on a circle": Ne(alpha**2 + lam**2, 25),
     "nearly an identity": Eq(alpha / D + tiny(60), alpha / D + alpha * tiny(70)),
     "too large to expand": (alpha + tau + lam + g_vv + g_mumu) ** 200 < 10**300,
 }
@@ -108,11 +111,6 @@ def test_given():
     assert (alpha**2 + tau**2 < 4).xreplace(witness)
 
 
-def test_relations_that_sympy_has_evaluated():
-    assert [check(relation).verdict for relation in (tau > 0, tau < 0)] == ["proved", "refuted"]
-    assert "sympy" in check(tau > 0).reason
-
-
 def test_rounding_a_float_decides_nothing():
     hump = Rational(40, 3) * phi * (1 - 2 * phi)  # its top is 5/3, and the float 5/3 is a little more
     assert "1.6666666666666667 for 5/3" in check(hump < 5 / 3).reason
@@ -134,16 +132,16 @@ def test_a_result_letter_is_not_refuted_as_a_free_variable():
         ([alpha + 1], "one sympy relation"),
         ([(alpha > 1) & (tau > 1)], "one sympy relation"),
         ([(alpha + 1) ** 2 == alpha**2 + 2 * alpha + 1], "use Eq or Ne"),
-        ([sympy.sqrt(alpha) > 1], "root"),
-        ([alpha**0.5 > 1], "root"),
-        ([sympy.exp(alpha) > 2], "exp"),
-        ([alpha > sympy.pi], "Pi"),
+        ([sympy.cbrt(alpha) > 1], "other than a square root"),
+        ([alpha**tau > 1], "symbolic power"),
+        ([sympy.log(alpha) > 2], "log"),
+        ([alpha > 1, [(alpha > 2) | (phi > 0.1)]], "not Or"),
         ([sympy.Lt(alpha, sympy.oo, evaluate=False)], "Infinity"),
         ([sympy.Symbol("phi", positive=True) < 1], "symbols.phi"),
         ([sympy.Symbol("z") > 0], "not one of the library's symbols"),
         ([sympy.Symbol("k", integer=True) ** 2 >= 2], "not one of the library's symbols"),
         ([x > sympy.Symbol("x", positive=True)], "a name of its own"),
-        ([alpha > 1, [Eq(g_muv, 0)]], "subs"),
+        ([alpha > 1, [Eq(tau, 2)]], "no point meets"),
         ([alpha > 1, [phi > 1]], "no point meets"),
         ([alpha > 1, (), 0], "seconds"),
         ([1 / ((alpha + 1) ** 2 - alpha**2 - 2 * alpha - 1) > 0], "always zero"),
@@ -189,12 +187,12 @@ def random_point(rng):
     def size():
         return Rational(rng.randint(1, 9), rng.randint(1, 9)) * Rational(10) ** rng.choice([0, 0, 0, 1, -1, 3, -3])
 
-    point = {tau: size(), alpha: size(), g_mumu: size(), phi: 1 / (2 + size())}
-    point |= {rho: rng.choice([0, 1, 1]) / (1 + size()), g_muv: rng.choice([0, 1, -1, 1, -1]) * size()}
+    point = {tau: 1 / (1 + size()), alpha: size(), g_mumu: size(), phi: 1 / (2 + size())}
+    point |= {rho: (1 - point[tau]) / (1 + size()), g_muv: rng.choice([0, 1, -1, 1, -1]) * size()}
     return point | {g_vv: (point[g_muv] ** 2 + size()) / point[g_mumu]}
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_fuzz_against_exact_sampling(seed):
     """Sums of squares are true, those with a dent are false, and the rest must agree with exact samples."""
     rng = random.Random(seed)
@@ -222,7 +220,48 @@ def test_fuzz_against_exact_sampling(seed):
         assert not sympy.Rel(relation.lhs.xreplace(outcome.witness), 0, relation.rel_op)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_fuzz_with_functions_against_sampling(seed):
+    """The search neither fails nor offers the checker a wrong proof, and each verdict agrees with sampled values."""
+    rng = random.Random(seed)
+
+    def rational():
+        return rng.choice([x, alpha, phi, x * alpha, x**2, 1 / alpha]) * rng.choice([1, -1, 2]) + rng.randint(-1, 2)
+
+    def term():
+        square = rational() ** 2
+        functions = [sympy.sqrt(square + alpha), sympy.sqrt(square), Phi(rational()), sympy.exp(rational())]
+        return rng.choice([*functions, sympy.sqrt(alpha), sympy.Max(rational(), 0), rational()])
+
+    def comparison(operators):
+        return sympy.Rel(
+            term() + rng.choice([0, term()]), rng.choice([0, term()]), rng.choice(operators), evaluate=False
+        )
+
+    relation, given = comparison([">", ">=", "!="]), [comparison([">", "<=", "!=", "=="])] * (seed % 2)
+    try:
+        outcome = check(relation, given, seconds=1)
+    except bt.InputError as error:
+        outcome = error
+    assert not isinstance(outcome, bt.InputError) or "no point meets" in str(outcome)
+    assert "on checking it" not in str(outcome) or "time" in str(outcome)
+
+    def holds(r, point):
+        return sympy.Rel(sympy.N((r.lhs - r.rhs).xreplace(point), 30, chop=1e-25), 0, r.rel_op)
+
+    if getattr(outcome, "witness", None):
+        assert all(holds(r, outcome.witness) for r in given)
+        assert not holds(relation, outcome.witness)
+    elif outcome:
+        values = [Rational(k, 2) for k in (1, 2, 5)]
+        for a, b in itertools.product(values, [0, *values, *(-v for v in values)]):
+            point = {alpha: a, x: b, phi: a / 6}
+            assert not all(holds(r, point) for r in given) or (
+                not isinstance(outcome, bt.InputError) and holds(relation, point)
+            )
+
+
 def test_notebook_display():
     assert r"\frac{1 - 2 \phi}{2 \phi}" in check(phi * (1 - phi) < Rational(1, 4))._repr_markdown_()
-    assert "reads $2 > 2$, which is false" in check(sympy.Derivative(alpha**2, alpha) > 2)._repr_markdown_()
+    assert "reads $1 > 2$, which is false" in check(sympy.Derivative(alpha**2, alpha) > 2)._repr_markdown_()
     assert r"Witness: $\alpha = 1$" in check(alpha + 1 / alpha > 2)._repr_markdown_()

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import backdoor_theory as bt
 from backdoor_theory.symbolic import symbols as s
+from verification import falsify
 from verification.strategies import alphas, models, scales
 
 GRID = np.geomspace(0.01, 100, 41)
@@ -93,6 +94,26 @@ def test_h_v_is_positive_and_decays_for_other_losses(model):
 def test_h_mu_starts_below_its_benign_value(model):
     start, end = model.solve(alpha=[0, math.inf]).h_mu
     assert 0 < start < end
+
+
+@pytest.mark.parametrize(
+    ("loss", "of", "variable", "sign"),
+    [
+        ("squared", "h_mu", "alpha", 1),
+        ("squared", "h_mu", "phi", -1),
+        ("logistic", "h_mu", "phi", -1),
+    ],
+)
+def test_slopes_keep_their_sign_on_thousands_of_models(loss, of, variable, sign):
+    assert falsify(lambda s: sign * s.derivative(of, variable) > 0, loss, models=4000) is None
+
+
+def test_h_v_rises_with_phi_only_for_a_weak_trigger():
+    def rises(s):
+        return s.derivative("h_v", "phi") > 0
+
+    assert falsify(rises, "squared", alpha=(0.01, 0.1), models=4000) is None
+    assert falsify(rises, "squared").arguments["alpha"] > 0.1
 
 
 def test_a_false_conjecture_is_caught():

@@ -1,14 +1,15 @@
 """Coordinates in which the domain is an orthant. Each hypothesis is built in by making its slack a variable."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+from sympy.polys.domains import QQ
 from sympy.polys.rings import PolyElement
 
+from verification.checker.trees import Tree
 from verification.prover.products import Algebra, Product, coefficients, product, value
-from verification.statements import Tree
 
 
 class Kind(IntEnum):
@@ -17,6 +18,14 @@ class Kind(IntEnum):
     REAL = 0
     NONNEGATIVE = 1
     POSITIVE = 2
+
+    @classmethod
+    def of(cls, signs: set[int]) -> "Kind":
+        return cls.REAL if -1 in signs else cls.NONNEGATIVE if 0 in signs else cls.POSITIVE
+
+    @property
+    def signs(self) -> set[int]:
+        return set(range(self - 1, 2))
 
 
 @dataclass(frozen=True)
@@ -59,28 +68,56 @@ class Chart:
                 return self._substitution(i, old, rest * t, bottom, times(part, power(tree, -1)))
         return None
 
+    def solutions(self, h: PolyElement, tree: Tree) -> "Iterator[Substitution]":
+        """The ways to eliminate a variable by the equality `h` = 0, where `h` is written `tree`."""
+        for i in (i for i, degree in enumerate(h.degrees()) if degree == 1):
+            parts = coefficients(h, i)
+            for flip in (1, -1):
+                top, bottom = -flip * parts.get(0, h.ring.zero), flip * parts[1]
+                if self.visibly(bottom) is Kind.POSITIVE:
+                    zero = times(str(flip), tree, power(self.tree(bottom), -1))
+                    yield Substitution(i, top, bottom, zero, self, self.names[i])
+
     def _substitution(self, i: int, kind: Kind, top: PolyElement, bottom: PolyElement, tree: Tree) -> "Substitution":
         names = (*self.names[:i], f"#{self.depth + 1}", *self.names[i + 1 :])
         chart = Chart(names, (*self.kinds[:i], kind, *self.kinds[i + 1 :]), self.depth + 1)
-        return Substitution(i, top, bottom, tree, chart)
+        return Substitution(i, top, bottom, tree, chart, self.names[i])
 
 
 @dataclass(frozen=True)
 class Substitution:
-    """Old variable `index` is `top` / `bottom` in `chart`, whose variable `index` is `definition` in the old ones."""
+    """Variable `index`, which was called `old`, is `top` / `bottom` in `chart`.
+
+    If `chart` has a new variable in its place, `definition` gives that in the old ones. If an equality has eliminated
+    it, `definition` is a proof that `old` − `top` / `bottom` is zero.
+    """
 
     index: int
     top: PolyElement
     bottom: PolyElement
     definition: Tree
     chart: Chart
+    old: str
+
+    @property
+    def inverse(self) -> Tree:
+        return times(self.chart.tree(self.top), power(self.chart.tree(self.bottom), -1))
+
+    @property
+    def as_step(self) -> Tree:
+        """The step of a certificate that makes this substitution for the whole proof."""
+        new = self.chart.names[self.index]
+        if new == self.old:
+            return ("solve", self.old, self.inverse, self.definition)
+        return ("change", self.old, new, self.definition, self.inverse)
 
     def apply(self, f: Product, algebra: Algebra) -> Product:
         return product([Product(f.scale), *(self._apply(p, algebra) ** e for p, e in f.powers.items())])
 
     def _apply(self, p: PolyElement, algebra: Algebra) -> Product:
         parts = coefficients(p, self.index)
-        degree = max(parts)
+        if not (degree := max(parts)):
+            return Product(QQ(1), {p: 1})
         top = algebra.total(
             algebra.multiply(c, algebra.multiply(algebra.power(self.top, k), algebra.power(self.bottom, degree - k)))
             for k, c in parts.items()
@@ -88,6 +125,7 @@ class Substitution:
         return Product.of(top) * Product.of(self.bottom) ** -degree
 
     def bind(self, proof: Tree) -> Tree:
+        """A proof in the new chart, as one in the old."""
         return ("let", self.chart.names[self.index], self.definition, proof)
 
     def undo(self, point: list[Any]) -> list[Any]:

@@ -1,6 +1,5 @@
 """Rational functions kept as products of powers of polynomials, which needs no greatest common divisors."""
 
-import contextlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,13 +7,16 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 from sympy.polys.domains import QQ
 from sympy.polys.rings import PolyElement, PolyRing
 
 from verification.prover.clock import Clock, GaveUp
-from verification.statements import Tree
 
 MOST_TERMS = 100_000
+# FLINT cannot be interrupted, so it gets no larger jobs than these. It is not worth calling for the smallest products.
+FLINT_PAIRS = range(200, 5_000_000)
+MOST_FACTORED_TERMS, MOST_FACTORED_DEGREE = 20_000, 150
 
 
 @dataclass
@@ -39,6 +41,9 @@ class Product:
         powers.update(other.powers)
         return Product(self.scale * other.scale, {p: e for p, e in powers.items() if e and other.scale and self.scale})
 
+    def __neg__(self) -> "Product":
+        return Product(-self.scale, self.powers)
+
     def __pow__(self, exponent: int) -> "Product":
         return Product(self.scale**exponent, {p: e * exponent for p, e in self.powers.items() if exponent})
 
@@ -50,30 +55,17 @@ def product(factors: Iterable[Product]) -> Product:
 class Algebra:
     """Polynomial arithmetic in one ring, which stops when `clock` says so."""
 
-    def __init__(self, names: tuple[str, ...], clock: Clock) -> None:
-        self.ring = PolyRing([f"x{i}" for i in range(max(len(names), 1))], QQ)
+    def __init__(self, size: int, clock: Clock) -> None:
+        self.ring = PolyRing([f"x{i}" for i in range(max(size, 1))], QQ)
         self.clock = clock
-        self._trees: dict[Tree, Product] = {name: Product.of(self.ring.gens[i]) for i, name in enumerate(names)}
+        self._context = fmpq_mpoly_ctx.get(("x", self.ring.ngens), "lex")
         self._powers: dict[tuple[PolyElement, int], PolyElement] = {}
         self._factors: dict[PolyElement, Product] = {}
 
-    def read(self, tree: Tree) -> Product:
-        if tree not in self._trees:
-            self.clock.tick()
-            match tree:
-                case ("+", *terms):
-                    value = self._add([term for term in map(self.read, terms) if term.scale])
-                case ("*", *factors):
-                    value = product(map(self.read, factors))
-                case ("^", base, exponent):
-                    value = self.read(base) ** exponent
-                case _:
-                    value = Product(QQ.dtype(tree))
-            self._trees[tree] = value
-        return self._trees[tree]
-
     def multiply(self, a: PolyElement, b: PolyElement) -> PolyElement:
         short, long = sorted((a, b), key=len)
+        if len(short) > 2 and len(a) * len(b) in FLINT_PAIRS:
+            return self._from_flint(self._to_flint(a) * self._to_flint(b))
         return self.total(long.mul_term(term) for term in short.items())
 
     def total(self, parts: Iterable[PolyElement]) -> PolyElement:
@@ -82,8 +74,7 @@ class Algebra:
             self.clock.tick()
             for monomial, c in part.items():
                 terms[monomial] = terms.get(monomial, 0) + c
-            if len(terms) > MOST_TERMS:
-                raise GaveUp(f"it expands to more than {MOST_TERMS:,} terms")
+            _limit(len(terms))
         return self.ring.dtype({monomial: c for monomial, c in terms.items() if c})
 
     def power(self, p: PolyElement, exponent: int) -> PolyElement:
@@ -95,35 +86,47 @@ class Algebra:
         return self._powers[p, exponent]
 
     def factor(self, p: PolyElement) -> Product:
-        """`p` in factors, or as it stands if they are unlikely or take too long to find."""
+        """`p` in factors, or as it stands if it is very large."""
+        if len(p) > MOST_FACTORED_TERMS or max(p.degrees()) > MOST_FACTORED_DEGREE:
+            return Product.of(p)
         if p not in self._factors:
-            self._factors[p] = Product.of(p)
-            with contextlib.suppress(GaveUp):
-                self._factors[p] = self.clock.share(0.25).watch(lambda: _factor(p))
+            scale, factors = self._to_flint(p).factor()
+            parts = [Product.of(self._from_flint(f)) ** int(e) for f, e in factors]
+            self._factors[p] = product([Product(QQ(int(scale.p), int(scale.q))), *parts])
         return self._factors[p]
 
-    def _add(self, terms: list[Product]) -> Product:
+    def expand(self, f: Product) -> PolyElement:
+        """`f` as one polynomial. It must have no negative power."""
+        parts = sorted((self.power(p, e) for p, e in f.powers.items()), key=len)
+        return reduce(self.multiply, parts, self.ring.ground_new(f.scale))
+
+    def add(self, *terms: Product) -> Product:
+        """The factors that the terms share are set aside, and what remains of each is expanded."""
+        terms = tuple(term for term in terms if term.scale)
         shared = {p: 0 for term in terms for p in term.powers}
         for p in shared:
             self.clock.tick()
             shared[p] = min(term.powers.get(p, 0) for term in terms)
+        common = Product(QQ(1), shared)
+        return common * Product.of(self.total(self.expand(term * common**-1) for term in terms))
 
-        def expanded(term: Product) -> PolyElement:
-            rest = [self.power(p, n) for p, e in shared.items() if (n := term.powers.get(p, 0) - e)]
-            return reduce(self.multiply, sorted(rest, key=len), self.ring.ground_new(term.scale))
+    def _to_flint(self, p: PolyElement) -> fmpq_mpoly:
+        self.clock.tick()
+        return self._context.from_dict({m: to_flint(c) for m, c in p.items()})
 
-        return Product(QQ(1), shared) * Product.of(self.total(map(expanded, terms)))
+    def _from_flint(self, p: fmpq_mpoly) -> PolyElement:
+        _limit(len(p))
+        return self.ring.dtype({tuple(map(int, m)): QQ(int(c.p), int(c.q)) for m, c in p.terms()})
 
 
-def _factor(p: PolyElement) -> Product:
-    """Factoring is quick in one variable. If `p` splits along no axis, any factors share no variable, and may stay."""
-    used = [i for i, degree in enumerate(p.degrees()) if degree]
-    base, line = [QQ(2 * i + 3) for i in range(p.ring.ngens)], PolyRing("x", QQ)
-    lines = (line({(k,): value(c, base) for k, c in coefficients(p, i).items()}) for i in used if p.degree(i) > 1)
-    if len(used) > 1 and len(p) > 12 and all([e for _, e in q.factor_list()[1]] == [1] for q in lines):
-        return Product.of(p)
-    scale, factors = p.set_ring(PolyRing([p.ring.symbols[i] for i in used], QQ)).factor_list()
-    return product([Product(scale), *(Product.of(f.set_ring(p.ring)) ** e for f, e in factors)])
+def to_flint(x: Any) -> fmpq:
+    """sympy's rationals may be those of FLINT, of gmpy2 or its own."""
+    return fmpq(int(x.numerator), int(x.denominator))
+
+
+def _limit(terms: int) -> None:
+    if terms > MOST_TERMS:
+        raise GaveUp(f"it expands to more than {MOST_TERMS:,} terms")
 
 
 def terms_at(p: PolyElement, point: Sequence[Any]) -> Iterator[Any]:

@@ -5,28 +5,32 @@ completing a square; a sum of squares; and cutting the orthant in two where the 
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from sympy.polys.rings import PolyElement
 
+from verification.checker.trees import Tree
 from verification.prover.charts import Chart, Kind, plus, power, times
 from verification.prover.landscape import Landscape, exponential, simplest
 from verification.prover.products import Algebra, Product, coefficients, product
 from verification.prover.squares import sum_of_squares
-from verification.statements import Tree
+
+Signed = tuple[int, Tree]  # a sign, and a proof whose shape shows it
 
 QUICK, DEEP = 0, 16  # how many nested cuts a search may make in several variables
 MOST_DEPTH = 40
+LONG = 60  # a polynomial of more terms is worth some work to avoid
 
 
 @dataclass(frozen=True)
 class Fact:
-    """A hypothesis that no substitution could build in: the polynomial, written `tree`, is of this kind."""
+    """A hypothesis that no substitution could build in: the polynomial, written `tree`, has one of these signs."""
 
     p: PolyElement
-    kind: Kind
+    signs: set[int]
     tree: Tree
 
 
@@ -36,19 +40,18 @@ class Prover:
     def __init__(self, algebra: Algebra) -> None:
         self.algebra = algebra
         self._known: dict[tuple[PolyElement, Chart, Kind, int], Tree | None] = {}
+        self._serial = itertools.count()
 
-    def signed(
-        self, f: Product, chart: Chart, goal: Kind, cuts: int, facts: tuple[Fact, ...] = ()
-    ) -> tuple[int, Tree] | None:
+    def signed(self, f: Product, chart: Chart, goal: Kind, cuts: int, facts: tuple[Fact, ...] = ()) -> Signed | None:
         """The sign that `f` keeps, with a proof. If the goal is only NONNEGATIVE, `f` may also vanish."""
-        # Factoring is slow in several variables, and seldom needed.
-        hopeful = all(chart.visibly(p) or sum(map(bool, p.degrees())) > 1 for p in f.powers)
-        found = self.unfactored(f, chart, goal, QUICK, facts) if hopeful or facts else None
-        return found or self.unfactored(self.split(f, chart, goal), chart, goal, cuts, facts)
+        factored = self.split(f, chart, goal)
+        if facts and factored != f and (found := self.unfactored(f, chart, goal, QUICK, facts)):
+            return found  # a fact may be about a product of factors
+        return self.unfactored(factored, chart, goal, cuts, facts)
 
     def unfactored(
         self, f: Product, chart: Chart, goal: Kind, cuts: int, facts: tuple[Fact, ...] = ()
-    ) -> tuple[int, Tree] | None:
+    ) -> Signed | None:
         """As `signed`, taking the factors of `f` as they stand."""
         if not f.scale:
             return None if goal is Kind.POSITIVE else (0, "0")
@@ -66,14 +69,14 @@ class Prover:
                 return None
         return sign, times(str(abs(f.scale) * sign), *trees)
 
-    def split(self, f: Product, chart: Chart, goal: Kind) -> Product:
+    def split(self, f: Product, chart: Chart, goal: Kind, always: bool = False) -> Product:
         """`f`, with those of its polynomials factored whose sign matters and is not visible."""
 
         def factors(p: PolyElement, e: int) -> Product:
             easy = chart.visibly(p) >= (goal if e > 0 else Kind.POSITIVE) or (
                 goal < Kind.POSITIVE and e > 0 and e % 2 == 0
             )
-            return Product.of(p) if easy else self.algebra.factor(p)
+            return Product.of(p) if easy and not always else self.algebra.factor(p)
 
         return product([Product(f.scale), *(factors(p, e) ** e for p, e in f.powers.items())])
 
@@ -84,28 +87,40 @@ class Prover:
         found = self.signed(Product.of(p), chart, goal, cuts) if p and not Landscape(p, chart).dips else None
         return found[1] if found and found[0] >= 0 else None
 
-    def _using(self, p: PolyElement, chart: Chart, goal: Kind, cuts: int, facts: tuple[Fact, ...]) -> Tree | None:
-        """Prove `p` outright, or divide it by a fact and prove the quotient and the remainder."""
-        if proof := self._polynomial(p, chart, goal, cuts):
-            return proof
-        for fact, i in itertools.product(facts, range(p.ring.ngens)):
-            if not 0 < (degree := fact.p.degree(i)) <= p.degree(i):
-                continue
+    def divisions(self, p: PolyElement, fact: Fact, chart: Chart) -> Iterator[tuple[PolyElement, PolyElement, Tree]]:
+        """A quotient, a remainder and a positive scale with p = scale·(quotient·fact + remainder), in each variable."""
+        multiply = self.algebra.multiply
+        if p in (fact.p, -fact.p):
+            yield p.ring(p.LC / fact.p.LC), p.ring.zero, "1"
+        for i in (i for i, degree in enumerate(fact.p.degrees()) if 0 < degree <= p.degree(i)):
+            degree = fact.p.degree(i)
             lead, x = coefficients(fact.p, i)[degree], p.ring.gens[i]
             flip = -1 if lead.LC < 0 else 1
             if chart.visibly(lead * flip) < Kind.POSITIVE:
                 continue
-            quotient, rest, steps = p.ring.zero, p, 0  # |lead|^steps · p = quotient · fact + rest
+            quotient, rest, steps = p.ring.zero, p, 0
             while rest and (top := rest.degree(i)) >= degree:
                 part = coefficients(rest, i)[top] * x ** (top - degree) * flip
-                quotient = self.algebra.multiply(quotient, lead * flip) + part
-                rest = self.algebra.multiply(rest, lead * flip) - self.algebra.multiply(part, fact.p)
+                quotient = multiply(quotient, lead * flip) + part
+                rest = multiply(rest, lead * flip) - multiply(part, fact.p)
                 steps += 1
-            for first, second in [(Kind.NONNEGATIVE, goal), (Kind.POSITIVE, Kind.NONNEGATIVE)][: fact.kind]:
-                others = tuple(other for other in facts if other is not fact)
-                a = self.prove(quotient, chart, first, cuts)
-                if a and (b := self._using(rest, chart, second, cuts, others)):
-                    return times(plus(times(a, fact.tree), b), power(chart.tree(lead * flip), -steps))
+            yield quotient, rest, power(chart.tree(lead * flip), -steps)
+
+    def _using(self, p: PolyElement, chart: Chart, goal: Kind, cuts: int, facts: tuple[Fact, ...]) -> Tree | None:
+        return self._polynomial(p, chart, goal, cuts) or self._by_facts(p, chart, goal, cuts, facts)
+
+    def _by_facts(self, p: PolyElement, chart: Chart, goal: Kind, cuts: int, facts: tuple[Fact, ...]) -> Tree | None:
+        """Divide `p` by a fact, and prove the quotient and the remainder."""
+        for fact in (fact for fact in facts if -1 not in fact.signs):
+            others = tuple(other for other in facts if other is not fact)
+            # What the quotient and the remainder must be. A multiple of an equality may have any sign.
+            needs = [(Kind.REAL if fact.signs == {0} else Kind.NONNEGATIVE, goal)]
+            needs += [(Kind.POSITIVE, Kind.NONNEGATIVE)] * (fact.signs == {1})
+            for (quotient, rest, scale), (first, second) in itertools.product(self.divisions(p, fact, chart), needs):
+                if not (a := self.prove(quotient, chart, first, cuts)):
+                    continue
+                if b := self.prove(rest, chart, second, cuts) or self._by_facts(rest, chart, second, cuts, others):
+                    return times(plus(times(a, fact.tree), b), scale)
         return None
 
     def _polynomial(self, p: PolyElement, chart: Chart, goal: Kind, cuts: int) -> Tree | None:
@@ -123,7 +138,7 @@ class Prover:
         variables = sorted((i for i, d in enumerate(p.degrees()) if d), key=lambda i: (p.degree(i), chart.kinds[i]))
         if cuts:
             yield self._polynomial(p, chart, goal, QUICK)
-        if (cuts or len(variables) == 1) and landscape.descend(self.algebra.clock).dips:
+        if (cuts or len(variables) == 1 or len(p) > LONG) and landscape.descend(self.algebra.clock).dips:
             return
         for i in variables:
             parts = coefficients(p, i)
@@ -149,9 +164,33 @@ class Prover:
             if (proof := self.prove(c, chart, Kind.NONNEGATIVE, cuts)) is None:
                 return None
             proofs[k] = proof
-        for k in (k for k in parts if kinds[k] >= goal):
+
+        def with_term(k: int, proof: Tree) -> Tree:
+            return plus(*(times(term, power(chart.names[i], j)) for j, term in (proofs | {k: proof}).items()))
+
+        # Every term is at least 0. For a strict inequality one must be positive, or they must never vanish together.
+        candidates = sorted((k for k in parts if kinds[k] >= goal), key=lambda k: len(parts[k]))
+        for k in candidates:
             if strong := self.prove(parts[k], chart, goal, cuts):
-                return plus(*(times(proof, power(chart.names[i], j)) for j, proof in (proofs | {k: strong}).items()))
+                return with_term(k, strong)
+        whole = self.algebra.total(c * c.ring.gens[i] ** k for k, c in parts.items())
+        for k in candidates:
+            if proof := self._by_vanishing(whole, parts[k], partial(with_term, k), chart, cuts):
+                return proof
+        return None
+
+    def _by_vanishing(
+        self, p: PolyElement, term: PolyElement, with_term: Callable[[Tree], Tree], chart: Chart, cuts: int
+    ) -> Tree | None:
+        """If `term` is w·y² with w > 0, it makes `p` positive wherever y ≠ 0. So prove `p` > 0 where y = 0."""
+        f = self.algebra.factor(term)
+        for y in (y for y, e in f.powers.items() if e == 2 and chart.visibly(y) < Kind.POSITIVE):
+            above, below = (f"#{side}{next(self._serial)}" for side in ("above", "below"))
+            zero = Fact(y, {0}, ("both", above, times("-1", below)))
+            w = self.prove(self.algebra.expand(f * Product.of(y) ** -2), chart, Kind.POSITIVE, cuts)
+            if vanishing := w and self._by_facts(p, chart, Kind.POSITIVE, cuts, (zero,)):
+                negative, positive = (with_term(times(w, power(name, 2))) for name in (above, below))
+                return ("cases", above, chart.tree(y), ("cases", below, chart.tree(-y), vanishing, positive), negative)
         return None
 
     def _square(self, parts: dict[int, PolyElement], i: int, chart: Chart, goal: Kind, cuts: int) -> Tree | None:

@@ -17,11 +17,11 @@ from sympy.polys.domains import QQ
 from sympy.polys.matrices import DomainMatrix
 from sympy.polys.rings import PolyElement
 
+from verification.checker.trees import Tree
 from verification.prover.charts import Chart, Kind, plus, power, times
 from verification.prover.clock import Clock, GaveUp
 from verification.prover.landscape import Landscape
 from verification.prover.products import Algebra
-from verification.statements import Tree
 
 Squares = list[tuple[PolyElement, PolyElement]]  # weights and roots
 
@@ -60,7 +60,7 @@ def _search(p: PolyElement, chart: Chart, goal: Kind, clock: Clock) -> Tree | No
         )
 
     target, blocks = rescaled(p, 1) * level, _blocks(p, chart, clock)
-    if not all(1e-12 < abs(c) < 1e12 for c in target.values()):
+    if not all(QQ(1, 10**12) < abs(c) < 10**12 for c in target.values()):
         return None
     # Plain squares alone make a smaller and better conditioned problem, so they are tried first.
     plain = [block for block in blocks if block.weight == 1 and len(blocks) > 1]

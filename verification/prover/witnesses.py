@@ -4,19 +4,20 @@ import contextlib
 import itertools
 import random
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
-import sympy
+import flint
 from sympy.polys.domains import QQ
 from sympy.polys.rings import PolyElement
 
+from backdoor_theory.balls import ball_precision
 from verification.prover.charts import Chart, Kind
-from verification.prover.clock import Clock, GaveUp
+from verification.prover.clock import GaveUp
 from verification.prover.landscape import Landscape, simplest
-from verification.prover.products import Algebra, coefficients, value
+from verification.prover.products import MOST_FACTORED_DEGREE, Algebra, coefficients, to_flint, value
 
 Point = list[Any]
+ROOT_BITS = 450
 
 
 def scattered(chart: Chart) -> Iterator[Point]:
@@ -50,7 +51,8 @@ def suspects(p: PolyElement, chart: Chart, algebra: Algebra) -> Iterator[Point]:
                     point = [simplest(x, digits) for x in landscape.polish(start, point)]
                     yield from (point, [simplest(x, digits // 3) for x in point])
     for base, i in itertools.product(bases, variables):
-        yield from _line(p, base, i, chart.kinds[i], clock)
+        clock.tick()
+        yield from _line(p, base, i)
     # Drop a variable: at zero if it may vanish, and at the bottom of the parabola if the polynomial is quadratic in it.
     for i in variables if len(variables) > 1 else []:
         parts = coefficients(p, i)
@@ -77,24 +79,17 @@ def shortened(point: Point, fails: Callable[[Point], bool]) -> Point:
     return point
 
 
-def _line(p: PolyElement, base: Point, i: int, kind: Kind, clock: Clock) -> Iterator[Point]:
+def _line(p: PolyElement, base: Point, i: int) -> Iterator[Point]:
     """Along variable `i` from `base`: the rational roots, and points on both sides of every real root."""
-    line = sympy.Poly({(k,): value(c, base) for k, c in coefficients(p, i).items()}, sympy.Dummy(), domain=QQ)
-
-    def places(digits: int) -> list[Any]:
-        width = sympy.Rational(1, 10**digits)
-        if line.degree() == 1:
-            ends = [(-line.TC() / line.LC(),) * 2]
-        else:
-            ends = [interval for interval, _ in line.intervals(eps=width, fast=True)]
-        return [x for low, high in ends for x in (low - width, high + width, low / 2, 2 * high)]
-
-    searches = [partial(places, 2), line.ground_roots, partial(places, 20), partial(places, 120)]
-    for search in searches if line.degree() > 0 else []:
-        try:
-            found = clock.share(0.2).watch(search)
-        except GaveUp:
-            return
-        if search is searches[0] and not any(x > 0 or kind is Kind.REAL for x in found):
-            return
-        yield from ([*base[:i], QQ(x.p, x.q), *base[i + 1 :]] for x in found)
+    parts = {k: value(c, base) for k, c in coefficients(p, i).items()}
+    line = flint.fmpq_poly([to_flint(parts.get(k, 0)) for k in range(max(parts) + 1)])
+    if not 0 < line.degree() <= MOST_FACTORED_DEGREE:
+        return
+    with ball_precision(ROOT_BITS + line.numer().height_bits()):
+        found: Any = line.complex_roots()  # pairs of a root and its multiplicity, which flint's stubs get wrong
+    binary = [root.real.mid().man_exp() for root, _ in found if root.imag == 0]
+    roots = [QQ(int(mantissa)) * QQ(2) ** int(exponent) for mantissa, exponent in binary]
+    near = [x + side * QQ(1, 10**digits) for digits in (2, 20, 120) for x in roots for side in (-1, 1)]
+    rational = [QQ(int(x.p), int(x.q)) for x, _ in line.roots()]
+    for x in [*rational, *(2 * x for x in roots), *(x / 2 for x in roots), *near]:
+        yield [*base[:i], x, *base[i + 1 :]]
