@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from backdoor_theory import Loss, validation
-from backdoor_theory.errors import InputError
+from backdoor_theory.errors import ConvergenceError, InputError
 from empirics.exposure import counts, triggers
 from empirics.exposure.attackers import Crafter, Shifter, Unchecked
 from empirics.exposure.defences import measure_defences
@@ -190,7 +190,10 @@ def _attackers(study: Study, rates: list[float], progress: Progress) -> dict[str
         found[name] = counts.exposure(attacker, start=start, probes=PROBES[name])
     progress.begin("The unchecked attacker")
     others = [threshold.attack for exposure in found.values() for threshold in exposure.thresholds]
-    return found | {"unchecked": counts.exposure(Unchecked(study), known=others, probes=PROBES["unchecked"])}
+    try:
+        return found | {"unchecked": counts.exposure(Unchecked(study), known=others, probes=PROBES["unchecked"])}
+    except ConvergenceError:  # Huge rows beside a very weak penalty can be too much for the fits' precision.
+        return found | {"unchecked": counts.exposure(Unchecked(study), known=others, probes=0)}
 
 
 def _reference(exposure: Exposure, level: int) -> Finding:

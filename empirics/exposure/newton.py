@@ -19,7 +19,9 @@ from empirics.exposure.rows import Matrix, Rows
 
 Pair = tuple[Floats, Floats]
 
-MOST_STEPS = 300
+MOST_STEPS = 500
+ROUGH, ROUGH_STEPS = 0.04, 40
+"""The tolerance of a fit that only proposes an attack, and the steps after which it is good enough in any case."""
 FORCING = 0.1
 """Conjugate gradients stop once the residual has shrunk by this factor."""
 ARMIJO, MOST_HALVINGS = 1e-4, 60
@@ -129,16 +131,16 @@ class Newton:
     def minimise(self, risk: Risk, w: Floats, scores: Floats, tolerance: float) -> Minimum:
         """Start at `w`, whose `scores` are known, and stop once a step moves them by no more than `tolerance`."""
         value, trained = risk.value(w, scores), risk.weights > 0
-        for _ in range(MOST_STEPS):
+        for steps in range(MOST_STEPS):
             derivatives = risk.loss.derivatives(scores)
             gradient = risk.pull(derivatives.slope, w)
             step, change = self._solve(risk, derivatives, -gradient)
             last = _movement(change[trained], scores[trained], risk.extra.shape[0]) <= tolerance
             length = 1.0
             if not last:
-                length, value = _backtrack(risk, (w, scores), (step, change), value, np.vdot(gradient, step))
+                length, value = _backtrack(risk, (w, scores), (step, change), value, float(np.vdot(gradient, step)))
             w, scores = w + length * step, scores + length * change
-            if last or not length:
+            if last or not length or (tolerance >= ROUGH and steps >= ROUGH_STEPS):
                 return Minimum(w, scores, partial(self._inverse, risk, derivatives))
         raise ConvergenceError(f"a fit did not converge in {MOST_STEPS} steps. Scale the features down, or lower C")
 

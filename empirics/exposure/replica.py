@@ -13,15 +13,15 @@ from scipy import sparse
 
 from backdoor_theory import Loss
 from backdoor_theory.validation import Floats
-from empirics.exposure.newton import Minimum, Newton, Risk, RowLoss, minimise_in_span
+from empirics.exposure.newton import ROUGH, Minimum, Newton, Risk, RowLoss, minimise_in_span
 from empirics.exposure.rows import Data, Matrix, Poison, Rows, column_sums, dense
 
 DOUBLE_UP_TO = 2_000_000
 """Dense data with more values than this are multiplied in single precision."""
 SMALL_SPARSE = 100_000
 """Sparse data with no more cells than this are quicker to fit as dense ones."""
-EXACT, ROUGH = {8: 1e-5, 4: 2e-3}, 0.04
-"""The last step of a fit moves the scores by no more than this: by the bytes of a number, and for a mere proposal."""
+EXACT = {8: 1e-5, 4: 2e-3}
+"""The last step of a fit moves the scores by no more than this, by the bytes of a number."""
 SPAN_COST = 200
 """A fit in the span of n rows is the quicker one if n² is less than this many times the number of features."""
 REMEMBERED = 9

@@ -2,7 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -82,6 +82,8 @@ class Audit(Findings):
 
         If `x` left out some rows of a file, `positions` gives the place in the file of each row of `x`.
         """
-        arrays = formats.to_arrays(self, np.arange(self.rows) if positions is None else np.asarray(positions))
+        arrays: dict[str, Any] = formats.to_arrays(
+            self, np.arange(self.rows) if positions is None else np.asarray(positions)
+        )
         with Path(path).open("wb") as file:
             np.savez_compressed(file, **arrays)
