@@ -7,7 +7,7 @@ relabelling. Crafted rows get a jitter of 0.3 of the target's spread. Each attac
 up to 10% of the set, that reach 80% success. It is left out if none do, or if the trigger reaches 50% with no poison.
 
 cleanlab gets five-fold probabilities from the same model. Spectral signatures (Tran, Li and Madry, 2018) are told the
-target and the count, and drop 1.5 times as many rows. The sets marked * were kept out of the scan's tuning.
+target and the count, and drop 1.5 times as many rows. The sets marked * played no part in tuning the scan.
 """
 
 import time

@@ -107,8 +107,11 @@ class Basis:
     def predict(self, smoother: "Smoother", responses: NDArray[np.floating | np.bool_]) -> Singles:
         """For each column of `responses`, the part of each row's fitted value that comes from the other rows."""
         centred = responses.astype(np.float32)
+        # The columns of u sum to zero, so only the rows with a response count, and a group has few.
+        rows = np.flatnonzero(responses.any(axis=1))
+        coordinates = self.u[rows].T @ centred[rows] if 4 * len(rows) < len(centred) else self.u.T @ centred
+        fitted = self.u @ (smoother.gains[:, None] * coordinates)
         centred -= centred.mean(axis=0)
-        fitted = self.u @ (smoother.gains[:, None] * (self.u.T @ centred))
         if smoother.gram_gain:
             fitted += smoother.gram_gain * self.gram(centred)
         return fitted - smoother.leverage[:, None] * centred

@@ -13,7 +13,9 @@ CLEAR_GAP, FEW_INTRUDERS = 0.75, 0.2
 ALARM_APART, ALARM_BLENDED = 12, 25  # the evidence that raises an alarm
 LEAST_POSITION, MOST_POSITION = -0.6, 0.36  # of a group's mean look, where the source's is 0 and the target's is 1
 HIGH, VERY_HIGH = 9, 15  # loads, in standard deviations of the source's
+FAR, FAR_ROWS, FAR_CREDIT = 20, 5, 1.35  # So many rows seldom lie so far out together by nature.
 LARGE_SHARE = 0.2  # of the target class
+CLUMPING = 1.5, 4.5  # What is allowed grows with the height, since a real patch or word does not move all rows alike.
 NEIGHBOURS, SAMPLED_MEMBERS = 5, 100
 
 
@@ -61,6 +63,7 @@ def weigh(target: Mask, loaded: Mask, load: Singles, chance: Singles) -> Group |
         apart
     ):  # A trigger moves all of its rows alike, and far. Only crafted rows look more like the source than it does.
         credit = max(1.35 - load[members].std() / median, 0.5) * (1 if height > HIGH else 0.5)
+        credit *= FAR_CREDIT if height > FAR and members.sum() >= FAR_ROWS else 1
         credit *= position > LEAST_POSITION or height > VERY_HIGH
     else:  # The search alone finds low groups in any data.
         credit = np.clip((height - 1.2) / 3, 0, 1) * (LEAST_POSITION < position < MOST_POSITION)
@@ -73,7 +76,7 @@ def is_backdoor(group: Group, basis: Basis, target: Mask) -> bool:
         return False
     if group.apart and group.members.sum() < LARGE_SHARE * target.sum():
         return True
-    return bool(clumping(group.members, basis, ~target) <= np.clip(0.6 * group.height - 0.3, 1.5, 3))
+    return bool(clumping(group.members, basis, ~target) <= np.clip(group.height - 1.5, *CLUMPING))
 
 
 def clumping(members: Mask, basis: Basis, source: Mask) -> float:

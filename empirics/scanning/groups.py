@@ -100,7 +100,8 @@ class Pair:
         weights, target = group.members.astype(np.float32), self.target
         if group.apart:  # The line lies in the gap, and nearer to the group for a row that looks like the target.
             relative = group.load / np.median(group.load[group.members])
-            return target * expit(12 * (relative - 0.45) - self._look(weights[:, None])[:, 0].clip(-2, 2))
+            line = 0.35 + 0.8 * max(1 - group.gap, 0)
+            return target * expit(16 * (relative - line) - self._look(weights[:, None])[:, 0].clip(-2, 2))
         for _ in range(ROUNDS):  # Fit a mixture of two normal distributions to the loads.
             load = self.basis.predict(self.basis.sharp, weights[:, None])[:, 0]
             load -= np.average(load, weights=1 - weights)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 VERSION = 1  # of the JSON
 LISTED_FEATURES, LISTED_ROWS, PLOTTED_FEATURES = 5, 12, 15
-NO_PROOF = "No alarm is not proof of clean data: clean-label and very small attacks can escape."
+NO_PROOF = "No alarm is not proof of clean data: clean-label, small and faint attacks can escape."
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from backdoor_theory.spelling import listing
 from empirics.scanning.basis import Matrix
 from empirics.scanning.report import Backdoor, Scan
 from empirics.scanning.search import FEWEST_ROWS, Suspects, search
-from empirics.scanning.trigger import estimate_trigger, moments
+from empirics.scanning.trigger import column_variances, estimate_trigger
 
 
 def scan(x: object, y: object, *, C: float = 1.0, standardise: bool = False) -> Scan:
@@ -40,7 +40,7 @@ def scan(x: object, y: object, *, C: float = 1.0, standardise: bool = False) -> 
 
 def _backdoor(x: Matrix, labels: validation.Labels, suspects: Suspects) -> Backdoor:
     trigger = estimate_trigger(x, suspects.rows, suspects.chances, np.flatnonzero(labels.codes == suspects.source))
-    spread = np.sqrt(moments(x)[1])
+    spread = np.sqrt(column_variances(x))
     deviations = np.divide(trigger, spread, out=np.zeros_like(trigger), where=spread > 0)
     source, target = labels.classes[[suspects.source, suspects.target]].tolist()
     return Backdoor(source, target, suspects.rows, trigger, deviations, suspects.evidence)

@@ -23,12 +23,12 @@ def estimate_trigger(
     width = column_ranges(x)[1].astype(float)
     weights = chances.astype(float) / chances.sum()
     clean = x[source]
-    centre, variances = moments(clean)
+    centre = np.asarray(clean.mean(axis=0, dtype=float))
     shift = (weights @ x[rows] - centre) / width
     noise_share = NOISE_FACTOR * (weights @ weights + 1 / len(source))
     n, p = clean.shape
     if not isinstance(clean, np.ndarray) or p > EXACT_SIDE:
-        return _significant(shift, (variances / width**2 + 1 / n) * noise_share) * width
+        return _significant(shift, (column_variances(clean) / width**2 + 1 / n) * noise_share) * width
     clean = (clean - centre.astype(x.dtype)) / width.astype(x.dtype)
     covariance = (clean.T @ clean).astype(float) / n
     # The sample's smallest eigenvalues are too small, the more so the fewer rows there are for each feature.
@@ -43,12 +43,11 @@ def estimate_trigger(
     return max(estimates, key=lambda estimate: estimate[0])[1] * width
 
 
-def moments(x: Matrix) -> tuple[Floats, Floats]:
-    """The mean and the variance of each column."""
-    mean = np.asarray(x.mean(axis=0, dtype=float))
+def column_variances(x: Matrix) -> Floats:
     if isinstance(x, np.ndarray):
-        return mean, np.square(x - mean.astype(x.dtype)).mean(axis=0, dtype=float)
-    return mean, (x.power(2).mean(axis=0, dtype=float) - mean**2).clip(0)
+        centred = x - x.mean(axis=0)
+        return np.einsum("ij,ij->j", centred, centred).astype(float) / len(x)
+    return (x.power(2).mean(axis=0, dtype=float) - x.mean(axis=0, dtype=float) ** 2).clip(0)
 
 
 def _spread_out(shift: Floats, values: Floats, vectors: Floats) -> tuple[float, Floats]:
