@@ -4,8 +4,10 @@ To add a defence, write a function that returns a `Plan`, and list it in `measur
 """
 
 import math
+import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -25,8 +27,11 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 LEVEL = 0.5
-PROBES = 6
-MOST_DIRECTIONS = 512
+PROBES, LARGE_PROBES = 6, 4
+LARGE, HUGE = 1_000_000, 30_000_000
+"""Data with more values than the first get fewer probes, and parallel scans unless they have more than the second."""
+SCANS_AT_ONCE = 3
+MOST_DIRECTIONS, EXACT_FEATURES = 512, 1024
 PIPELINE_IMPORT = "from sklearn.pipeline import make_pipeline"
 CLEARLY_MORE = 1.25
 """A defence is preferred to a simpler one only if the attackers then need this many times the rows."""
@@ -78,13 +83,15 @@ class Filtered:
     """Scans each training set, and trains `inner` without the rows that the scan names."""
 
     inner: Model
+    _turn: threading.Lock = field(default_factory=threading.Lock)
 
     def fit(self, data: Data, train: Rows, poison: Poison) -> Classifier:
         kept = np.delete(train, search(*data.poisoned(train, poison)).rows)
-        return self.inner.fit(data, kept, poison.within(kept))
+        with self._turn if self.inner.workers(data) == 1 else nullcontext():
+            return self.inner.fit(data, kept, poison.within(kept))
 
     def workers(self, data: Data) -> int:
-        return self.inner.workers(data)
+        return SCANS_AT_ONCE if LARGE < data.x.size < HUGE else self.inner.workers(data)
 
 
 class InformedShifter(Shifter):
@@ -185,7 +192,9 @@ def _loud_directions(study: Study, accuracy_loss: float, yardstick: triggers.Yar
     most = min(MOST_DIRECTIONS, min(len(folds[0].train), data.x.shape[1]) * 3 // 4)
     if not most:
         raise InputError("There is only one feature.")
-    reducer, estimator = PCA if isinstance(data.x, np.ndarray) else TruncatedSVD, _estimator(study)
+    solver = "covariance_eigh" if data.x.shape[1] <= EXACT_FEATURES else "randomized"
+    reducer = partial(PCA, svd_solver=solver) if isinstance(data.x, np.ndarray) else TruncatedSVD
+    estimator = _estimator(study)
     *first, last = getattr(estimator, "steps", [("model", estimator)])
     sizes = np.bincount(data.codes)
 
@@ -207,9 +216,9 @@ def _loud_directions(study: Study, accuracy_loss: float, yardstick: triggers.Yar
     )
     parts = "*model[:-1], {}, model[-1]" if first else "{}, model"
     setup = (
-        f"from sklearn.decomposition import {reducer.__name__}",
+        f"from sklearn.decomposition import {type(reducer()).__name__}",
         PIPELINE_IMPORT,
-        f"model = make_pipeline({parts.format(f'{reducer.__name__}({kept})')})",
+        f"model = make_pipeline({parts.format(reducer(kept))})",
     )
     return Plan("quiet directions", f"keeping only the {kept} loudest directions", study.against(model), setup, rivals)
 
@@ -245,13 +254,13 @@ def _estimator(study: Study) -> "BaseEstimator":
 def _attack(plan: Plan, before: dict[str, Threshold]) -> tuple[dict[str, Threshold], dict[str, Trigger]]:
     """Each attacker takes the trigger and the strategy that do best in rehearsals against the defended model."""
     studies = [plan.study, *map(plan.study.with_trigger, plan.rivals)]
-    found, chosen = {}, {}
+    found, chosen, probes = {}, {}, LARGE_PROBES if plan.study.trials.data.x.size > LARGE else PROBES
     for name, kind in INFORMED.items():
         rivals, count = [kind(study) for study in studies], max(1, before[name].attack.poisoned)
         # Triggers are compared by two strategies: the usual one, and the first mild one.
         scores = [max(each.study.rehearse(each.strategies()[::4], count)) for each in rivals] if rivals[1:] else [0]
         best = rivals[first_best(scores)]
-        found[name] = counts.exposure(best, start=count, probes=PROBES, levels=[LEVEL]).thresholds[0]
+        found[name] = counts.exposure(best, start=count, probes=probes, levels=[LEVEL]).thresholds[0]
         chosen[name] = best.study.trigger
     # The unchecked attacker may also copy the others, so it takes the trigger of the one that did best.
     leader = min(found, key=lambda name: (found[name].poisoned is None, found[name].poisoned))
