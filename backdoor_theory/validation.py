@@ -29,6 +29,8 @@ Floats = NDArray[np.float64]
 def as_array(name: str, given: Any) -> NDArray[Any]:
     """A list, an array, a tensor or a sparse matrix as a dense numpy array. Masked entries become NaN."""
     if hasattr(given, "detach"):
+        if "sparse" in str(given.layout):
+            check_size(len(given), math.prod(given.shape[1:]), ", once made dense,")
         given = given.detach().cpu().to_dense()
         given = given.float() if given.is_floating_point() and given.itemsize < 4 else given
         return np.asarray(given.numpy(force=True))
@@ -142,6 +144,8 @@ class Layout:
                 raise InputError(f"{name} names {listing(unknown)}, but the features are {listing(self.names)}")
             given = np.stack(np.broadcast_arrays(*(entries.get(feature, 0) for feature in self.names)), axis=-1)
         v = numbers(name, given)
+        if hasattr(given, "toarray") and v.shape == (1, p):  # a sparse matrix has two axes even for one row
+            return v.ravel()
         if v.shape[-len(self.shape) :] == self.shape:
             return v.reshape(*v.shape[: -len(self.shape)], p)
         if v.shape[-1:] == (p,):
@@ -286,13 +290,17 @@ def labels(y: Any, rows: int, *, spellings: Literal["same", "distinct"] | None =
     if given.dtype.kind in "biuf":
         classes, codes = np.unique(given, return_inverse=True)
         return Labels(codes, classes)
+    return _spelled_labels(given, spellings, declared=str(getattr(y, "dtype", "")) == "category")
+
+
+def _spelled_labels(given: NDArray[Any], spellings: str | None, declared: bool) -> Labels:
+    """The classes of labels that are text. If the user `declared` the classes, two may differ only in spelling."""
     texts = _texts(given)
     counts = Counter(texts)
     usual = spelling.usual_spellings(counts, spellings)
     meanings = {name: spelling.meaning(name) for name in sorted(set(usual.values()), key=str.strip)}
     shared = Counter(meanings.values())
-    declared = spellings or str(getattr(y, "dtype", "")) == "category"
-    if not declared and 1 < len(shared) < len(meanings):
+    if not (declared or spellings) and 1 < len(shared) < len(meanings):
         rivals = [name for name in meanings if shared[meanings[name]] > 1]
         raise InputError(
             f"The labels {listing(rivals)} are all common, and differ only in spelling. Which is meant: one class or "
@@ -306,7 +314,7 @@ def labels(y: Any, rows: int, *, spellings: Literal["same", "distinct"] | None =
         if spelling.tidy(name) != spelling.tidy(usual[name])
     ]
     notes += [f"The label {name!r} is read as a class." for name in order if spelling.fold(name) in spelling.MISSING]
-    example = dict(zip(texts, range(rows), strict=True))
+    example = {text: i for i, text in enumerate(texts)}
     codes = np.array([order[usual[text]] for text in texts])
     return Labels(codes, given[[example[name] for name in order]], tuple(notes))
 

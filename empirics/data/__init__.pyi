@@ -1,5 +1,5 @@
 from .options import Reading as Reading
-from .reading import Data as Data
+from .reading import DataFile as DataFile
 from .reading import read_data as read_data
 from .training import GaussianMixture as GaussianMixture
 from .training import Split as Split

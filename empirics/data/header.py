@@ -47,21 +47,24 @@ def no_such_column(key: str, rows: Rows) -> InputError:
 
 def _is_header(names: list[str], key: int, below: Rows) -> bool:
     """Whether a row that holds the wanted name at position `key` is a header, and not data that happen to match."""
-    shift = int(usual_width(below) == len(names) + 1 and any(cells[-1].strip() for cells in below if cells))
+    has_row_names = usual_width(below) == len(names) + 1 and any(cells[-1].strip() for cells in below if cells)
+    below = [cells[1:] for cells in below] if has_row_names else below
 
     def column(i: int) -> list[str]:
-        return [fold(cells[i + shift]) for cells in below if i + shift < len(cells) and cells[i + shift].strip()]
+        return [fold(cells[i]) for cells in below if i < len(cells) and cells[i].strip()]
 
+    def is_like_data(i: int) -> bool:
+        return bool(NUMBER.fullmatch(names[i])) or names[i] in column(i)
+
+    # A word above a column of numbers shows a header.
     words = (i for i, name in enumerate(names) if name not in MISSING and not NUMBER.fullmatch(name))
     if any(_mostly_numbers(column(i)) for i in words):
         return True
-    if NUMBER.fullmatch(names[key]):  # pandas numbers the columns of a table that has no names
+    # Otherwise a number is a name only among 0, 1, 2 and so on, which pandas writes for columns without names.
+    if NUMBER.fullmatch(names[key]):
         return list(filter(None, names)) == [str(i) for i in range(sum(map(bool, names)))]
-    values = column(key)
-    named_like_a_class = not any(
-        NUMBER.fullmatch(name) or name in column(i) for i, name in enumerate(names) if i != key
-    )
-    return names[key] not in values or named_like_a_class
+    # A label column may be named after one of its classes, if no other cell of the row is like data.
+    return not is_like_data(key) or not any(is_like_data(i) for i in range(len(names)) if i != key)
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:

@@ -21,7 +21,7 @@ from empirics.data.text import Table
 
 
 @dataclass(frozen=True)
-class Data:
+class DataFile:
     """The usable rows of a file. `features` and `labels` go wherever `x` and `y` do."""
 
     #: ``features.values`` is the matrix, which is sparse if the file is. ``features.layout`` names its columns.
@@ -37,7 +37,7 @@ class Data:
     table: Table | None = None
 
 
-def read_data(path: str | os.PathLike[str], reading: Reading | None = None, **options: Any) -> Data:
+def read_data(path: str | os.PathLike[str], reading: Reading | None = None, **options: Any) -> DataFile:
     """Read features and labels from a file, in the format that its extension names.
 
     Give the options as a :class:`Reading` or by name, as in ``read_data("table.csv", label="diagnosis")``.
@@ -47,7 +47,7 @@ def read_data(path: str | os.PathLike[str], reading: Reading | None = None, **op
         return _from_arrays(path, reading) if format_of(path) in ("array", "libsvm") else _from_table(path, reading)
 
 
-def read_triggered(path: Path, data: Data) -> Features:
+def read_triggered(path: Path, data: DataFile) -> Features:
     """The rows of `data` after a patch, from a file like its own. Columns are matched by name where both have names."""
     layout, reading = data.features.layout, replace(data.reading, sheet=None)
     with naming(path):
@@ -103,7 +103,7 @@ def read_labels(path: Path, rows: int, reading: Reading) -> NDArray[Any]:
     return np.array([cells[-1] for cells in body], object)
 
 
-def _from_arrays(path: Path, reading: Reading) -> Data:
+def _from_arrays(path: Path, reading: Reading) -> DataFile:
     if reading.ignore or reading.categorical:
         raise InputError("--ignore and --categorical need a table, whose columns have names.")
     if format_of(path) == "libsvm":
@@ -120,10 +120,10 @@ def _from_arrays(path: Path, reading: Reading) -> Data:
     notes = _dropped(complete)
     features = validation.features(x, sparse=True)
     labels = validation.labels(y, x.shape[0], spellings=reading.spellings)
-    return Data(features, labels, np.flatnonzero(complete), tuple(notes), path, reading)
+    return DataFile(features, labels, np.flatnonzero(complete), tuple(notes), path, reading)
 
 
-def _from_table(path: Path, reading: Reading) -> Data:
+def _from_table(path: Path, reading: Reading) -> DataFile:
     if reading.label is None:
         raise InputError("--label must name the column of labels.")
     table = tables.read_table(path, str(reading.label), reading)
@@ -140,7 +140,7 @@ def _from_table(path: Path, reading: Reading) -> Data:
     if y.dtype.kind == "f":
         y = pd.Series(_whole_where_possible(y.to_numpy()), y.index)
     labels = validation.labels(y, len(x), spellings=reading.spellings)
-    return Data(features, labels, np.flatnonzero(complete), tuple(notes), path, reading, table)
+    return DataFile(features, labels, np.flatnonzero(complete), tuple(notes), path, reading, table)
 
 
 def _features_and_labels(table: Table, reading: Reading) -> tuple[pd.DataFrame, pd.Series, list[str]]:

@@ -45,6 +45,7 @@ def read_text(path: Path, key: str, reading: Reading) -> Table:
     head = [line.removeprefix("# ") for line in head]  # numpy writes its header as a comment
     sep, rows, start = _layout(head, key, reading)
     names = [str(i) for i in range(usual_width(rows))] if reading.no_header else _names(rows[start - 1], rows[start:])
+    # A quoted name may hold line breaks, so the data may start at a later line than their row.
     above = csv.reader(head, delimiter=sep, skipinitialspace=True)
     next(islice(above, start, start), None)
     first_line, first_row = reading.skip_rows + above.line_num, reading.skip_rows + start + 1
@@ -73,14 +74,20 @@ def read_text(path: Path, key: str, reading: Reading) -> Table:
                 low_memory=False,
             )
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-            place = re.search(r"line (\d+)|row (\d+)|$", str(error))
-            assert place
-            if place[2]:
-                raise InputError(f"The quote that opens in row {first_row + int(place[2])} is never closed.") from error
-            row = first_row + int(place[1] or 1) - 1
-            raise InputError(f"Row {row} has more cells than the table's {len(names)} columns. Check --sep.") from error
+            raise _parser_error(str(error), first_row, len(names)) from error
     frame.index, frame.columns = frame.index + first_row, names
     return Table(frame.copy(), marks, sep)  # the copy joins the columns in one block, which is far quicker to slice
+
+
+def _parser_error(message: str, first_row: int, width: int) -> InputError:
+    """What pandas complains of, with the row's number in the whole file."""
+    if unclosed := re.search(r"row (\d+)", message):
+        return InputError(f"The quote that opens in row {first_row + int(unclosed[1])} is never closed.")
+    if "out of memory" in message:
+        return InputError("There is not enough memory to parse it. Save it as Parquet or .npz.")
+    line = re.search(r"line (\d+)", message)
+    row = first_row + (int(line[1]) - 1 if line else 0)
+    return InputError(f"Row {row} has more cells than the table's {width} columns. Check --sep.")
 
 
 def _layout(head: list[str], key: str, reading: Reading) -> tuple[str, list[list[str]], int]:

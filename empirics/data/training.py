@@ -7,21 +7,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from backdoor_theory.errors import InputError
-from backdoor_theory.validation import numbers, require
+from backdoor_theory.model.geometry import Geometry
+
+Values = NDArray[np.floating]
 
 
 class Split(NamedTuple):
     """Samples to train on, and samples held out."""
 
-    x: NDArray
-    y: NDArray
-    x_test: NDArray
-    y_test: NDArray
+    x: Values
+    y: NDArray[np.integer]
+    x_test: Values
+    y_test: NDArray[np.integer]
 
 
 def split_images(
-    images: NDArray,
-    y: NDArray,
+    images: NDArray[np.uint8],
+    y: NDArray[np.integer],
     rng: np.random.Generator | int | None = None,
     *,
     n: int | None = None,
@@ -40,7 +42,7 @@ def split_images(
     return Split(x[:n], y[:n], x[n:], y[n:])
 
 
-def class_moments(x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
+def class_moments(x: Values, y: NDArray[np.integer]) -> tuple[Values, Values]:
     """The paper's estimates of μ and C from centred samples, which are flattened (Appendix D).
 
     μ is the mean of class +1. C is the average of the two class covariances, plus 1e-4 of its mean eigenvalue on the
@@ -61,10 +63,10 @@ def class_moments(x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
 
 @dataclass(frozen=True)
 class GaussianMixture:
-    """The paper's model of clean data, x ~ N(y·μ, C). Build it from a spectrum, or as the surrogate of real data."""
+    """The paper's model of clean data, x ~ N(y·μ, C). A :class:`~backdoor_theory.Geometry` adds a trigger to it."""
 
-    mean: NDArray
-    root: NDArray
+    mean: Values
+    root: Values
     """A matrix with C = root @ root.T, or the diagonal of one."""
 
     @classmethod
@@ -72,42 +74,27 @@ class GaussianMixture:
         cls, eigenvalues: ArrayLike, mean: ArrayLike, multiplicities: ArrayLike | None = None
     ) -> "GaussianMixture":
         """A mixture in the eigenbasis of C. Each entry of `mean` lies on the first axis of its eigenspace."""
-        variances, coordinates = numbers("eigenvalues", eigenvalues, ndim=1), numbers("mean", mean, ndim=1)
-        counts = np.ones(variances.shape, int) if multiplicities is None else np.asarray(multiplicities)
-        if not variances.shape == coordinates.shape == counts.shape:
-            raise InputError("eigenvalues, mean and multiplicities must be lists of one length")
-        require("eigenvalues", variances, lambda a: a >= 0, "at least 0")
-        if counts.dtype.kind not in "iu" or (counts < 1).any():
-            raise InputError("multiplicities must be positive integers")
-        full_mean = np.zeros(counts.sum())
-        full_mean[np.cumsum(counts) - counts] = coordinates
-        return cls(full_mean, np.sqrt(np.repeat(variances, counts)))
+        model = Geometry.from_spectrum(eigenvalues, mean, np.ones(np.shape(eigenvalues)), multiplicities)
+        return cls(model.directions[0], np.sqrt(np.repeat(model.eigenvalues, model.multiplicities.astype(int))))
 
     @classmethod
     def from_moments(cls, mean: ArrayLike, covariance: ArrayLike) -> "GaussianMixture":
         """The mixture with these moments. Those of :func:`class_moments` give the paper's Gaussian surrogate."""
-        mu, matrix = numbers("mean", mean, ndim=1), numbers("covariance", covariance, ndim=2)
-        if matrix.shape != 2 * mu.shape:
-            raise InputError(f"a mean of shape {mu.shape} does not go with a covariance of shape {matrix.shape}")
-        if np.abs(matrix - matrix.T).max() > 1e-6 * matrix.diagonal().max():
-            raise InputError("the covariance must be symmetric")
-        try:
-            return cls(mu, np.linalg.cholesky(matrix))
-        except np.linalg.LinAlgError:
-            raise InputError("the covariance must be positive definite; from_spectrum takes a singular one") from None
+        model = Geometry.from_moments(mean, covariance, np.ones(np.shape(mean)))
+        return cls(model.directions[0], model.to_features(np.diag(np.sqrt(model.eigenvalues))).T)
 
     def sample(
         self, n: int, rng: np.random.Generator | int | None = None, dtype: type = np.float64
-    ) -> tuple[NDArray, NDArray]:
+    ) -> tuple[Values, NDArray[np.integer]]:
         """`n` samples and their labels, which alternate, so that the classes are balanced."""
         y = np.resize([-1, 1], n)
-        x = np.random.default_rng(rng).standard_normal((n, len(self.mean)), dtype=dtype)
-        root: NDArray = self.root.astype(dtype)
+        x: Values = np.random.default_rng(rng).standard_normal((n, len(self.mean)), dtype=dtype)
+        root: Values = self.root.astype(dtype)
         x = x @ root.T if root.ndim == 2 else np.multiply(x, root, out=x)
         x[0::2] -= self.mean
         x[1::2] += self.mean
         return x, y
 
-    def margin_variance(self, coef: NDArray) -> NDArray:
+    def margin_variance(self, coef: Values) -> Values:
         """θ'Cθ for each row θ of `coef`."""
         return np.square(coef @ self.root if self.root.ndim == 2 else coef * self.root).sum(axis=-1)

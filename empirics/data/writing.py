@@ -15,7 +15,7 @@ from backdoor_theory.output import inert
 from empirics.data import arrays, tables
 from empirics.data.formats import COMPRESSIONS, extension, format_of, naming, open_bytes
 from empirics.data.options import Reading, check_outputs
-from empirics.data.reading import Data, read_labels
+from empirics.data.reading import DataFile, read_labels
 
 
 def check_copy(source: Path, output: Path, reading: Reading) -> None:
@@ -32,7 +32,7 @@ def check_copy(source: Path, output: Path, reading: Reading) -> None:
         format_of(output)
 
 
-def write_without(data: Data, rows: ArrayLike, output: Path) -> None:
+def write_without(data: DataFile, rows: ArrayLike, output: Path) -> None:
     """Copy the file of `data` to `output`, less the `rows`, which are positions in ``data.features``.
 
     Every column stays, and so do rows that ``--drop-missing`` passed over. Text files are copied line by line.
@@ -65,7 +65,7 @@ def _plain(cell: object) -> object:
     return cell.tolist() if isinstance(cell, np.ndarray) else inert(cell)
 
 
-def _records(lines: Iterable[str], data: Data) -> Iterator[tuple[int, str]]:
+def _records(lines: Iterable[str], data: DataFile) -> Iterator[tuple[int, str]]:
     """The number and the text of each row of a text table. A row may span lines."""
     assert data.table
     yield from enumerate(islice(lines, data.reading.skip_rows), 1)
@@ -101,7 +101,7 @@ def _write_parquet(source: Path, numbers: set[int], output: Path) -> None:
         kept.write_parquet(str(output.resolve()), use_tmp_file=False)
 
 
-def _write_workbook(data: Data, numbers: set[int], output: Path) -> None:
+def _write_workbook(data: DataFile, numbers: set[int], output: Path) -> None:
     """The values of the one sheet that was read."""
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
@@ -122,7 +122,7 @@ def _write_workbook(data: Data, numbers: set[int], output: Path) -> None:
     book.save(output)
 
 
-def _write_arrays(data: Data, dropped: NDArray[np.intp], output: Path) -> None:
+def _write_arrays(data: DataFile, dropped: NDArray[np.intp], output: Path) -> None:
     """One .npz with the features, the labels, and any other arrays that came with them."""
     x = arrays.read_matrix(data.path)
     kept = np.delete(np.arange(x.shape[0]), dropped)
