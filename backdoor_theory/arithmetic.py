@@ -6,16 +6,20 @@ times slower, and its precision belongs to the caller.
 """
 
 import math
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from decimal import Decimal
+from functools import reduce
 from numbers import Rational
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-Array = Any  # a numpy array or scalar of either kind
-Real = float  # in annotations; an MPFR number or a ball may stand in for it
+Array = NDArray[Any]  # of doubles or of MPFR numbers. A numpy scalar stands for an array without axes.
+Real = float  # an MPFR number or a ball may stand in for it
+Values = Array | Real  # an array, or one number for all of its points
 Function = TypeVar("Function", bound=Callable[..., Any])
 COMPILABLE: list[Callable[..., Any]] = []
 ELEMENTARY: dict[Callable[..., Any], str] = {}
@@ -30,12 +34,12 @@ def precision(digits: int) -> AbstractContextManager[Any]:
     return gmpy2.context(precision=math.ceil(digits * math.log2(10)))
 
 
-def is_precise(x: Array) -> bool:
+def is_precise(x: Values) -> bool:
     dtype = getattr(x, "dtype", None)
     return type(x).__name__ == "mpfr" or (np.asarray(x).dtype if dtype is None else dtype).hasobject
 
 
-def working_digits(model: Array) -> float:
+def working_digits(model: Values) -> float:
     """The decimal digits of arithmetic on numbers of the kind of `model`."""
     if not is_precise(model):
         return 16
@@ -44,7 +48,7 @@ def working_digits(model: Array) -> float:
     return gmpy2.get_context().precision / math.log2(10)
 
 
-def epsilon(model: Array) -> Any:
+def epsilon(model: Values) -> Any:
     """The size of one rounding in arithmetic on numbers of the kind of `model`."""
     if not is_precise(model):
         return 2.0**-53
@@ -53,7 +57,7 @@ def epsilon(model: Array) -> Any:
     return gmpy2.exp2(-gmpy2.get_context().precision)
 
 
-def tiny(model: Array) -> Any:
+def tiny(model: Values) -> Any:
     """A number just above underflow, to add to a divisor that may be 0."""
     if not is_precise(model):
         return 1e-290
@@ -104,7 +108,7 @@ def floats(values: Any) -> Array:
             return precise(values).astype(float)
 
 
-def like(model: Array, values: Any) -> Array:
+def like(model: Values, values: Any) -> Array:
     """`values` as numbers of the kind of `model`."""
     return precise(values) if is_precise(model) else floats(values)
 
@@ -171,7 +175,12 @@ def dot(a: Array, b: Array) -> Real:
     return a.dot(b)
 
 
-def pi(model: Array) -> Array:
+def total(terms: Iterable[Array]) -> Array:
+    """The sum of one or more arrays."""
+    return reduce(operator.add, terms)
+
+
+def pi(model: Values) -> Array:
     return acos(like(model, -1))
 
 

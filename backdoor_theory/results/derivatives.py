@@ -4,13 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, floats, like, precise, precision, sqrt, working_digits
+from backdoor_theory.arithmetic import Array, Values, floats, like, precise, precision, sqrt, total, working_digits
 from backdoor_theory.errors import ConvergenceError, InputError
 from backdoor_theory.results import rates
+from backdoor_theory.results.posing import NOISY_LABELS
+from backdoor_theory.solver.answers import answer
 from backdoor_theory.solver.points import ERROR
 from backdoor_theory.solver.problem import PINS, Parameters, Problem
 from backdoor_theory.solver.refine import GUARD, confirm
-from backdoor_theory.solver.roots import Fields, solve_rows, sums_at
+from backdoor_theory.solver.roots import Fields, Roots, solve_rows, sums_at
 
 #: A central difference of fourth order: the steps, and twelve times their weights.
 STENCIL = ((-2, 1), (-1, -8), (1, 8), (2, -1))
@@ -24,6 +26,10 @@ class Points:
     p: Parameters
     fields: Array
     regime: Array
+
+    @staticmethod
+    def of(problem: Problem, p: Parameters, roots: Roots) -> "Points":
+        return Points(problem, p.flat(), roots.fields.rows(p.shape), np.broadcast_to(roots.regime, p.shape).ravel())
 
     def take(self, index: Array) -> "Points":
         return Points(self.problem, self.p.flat(index), self.fields[index], self.regime[index])
@@ -61,7 +67,7 @@ class Points:
 
         def bend(wrt: str) -> Array:
             moved = ((replace(height, p=height.p.having(alpha=alpha + k * step)), weight) for k, weight in STENCIL)
-            return sum(weight * points.partial(curve, wrt) for points, weight in moved)
+            return total(weight * points.partial(curve, wrt) for points, weight in moved)
 
         motion = -bend(wrt) / bend("alpha")
         return motion if of == "alpha" else self.partial(of, wrt) + self.partial(of, "alpha") * motion
@@ -80,13 +86,39 @@ def slope_of(of: str, p: Parameters, f: Fields, df: Fields, wrt: str = "") -> Ar
         slope = p["positive"] * rates.normal_density(z_plus) * rates.score_slope(f, df, [1])
         slope = slope - (1 - p["positive"]) * rates.normal_density(z_minus) * rates.score_slope(f, df, [-1])
         return slope + (rates.normal_cdf(z_plus) - rates.normal_cdf(-z_minus) if wrt == "positive" else 0)
-    triggered = [-1, p["alpha_test"]]
+    triggered: list[Values] = [-1, p["alpha_test"]]
     slope = rates.score_slope(f, df, triggered) + (f.h[1] / sqrt(f.sigma2) if wrt == "alpha_test" else 0)
     return slope if of == "score" else slope * rates.normal_density(rates.score(f, triggered))
 
 
-def derivative(points: Points, of: str, wrt: str, alpha_test: Array, curve: str, on_peak: Array) -> Array:
-    """Rows of derivatives, with attack success at `alpha_test`. Where `on_peak`, α follows the peak of `curve`."""
+def derivative(
+    problem: Problem, p: Parameters, roots: Roots, of: str, wrt: str, alpha_test: Array, curve: str, on_peak: Values
+) -> list[Array]:
+    """One array of derivatives, or four for the terms of σ², which are NaN at the points without an answer.
+
+    Attack success is taken at `alpha_test`. Where `on_peak`, α follows the peak of `curve`.
+    """
+    of_attack = [] if problem.attack is None else ["alpha", "label_noise"]
+    quantities = [*rates.OUTPUTS, "clean_accuracy", "attack_success", "sigma2_terms", *of_attack[:1]]
+    inputs = dict.fromkeys(["n", "kappa", *(name for name in p if not name.endswith((".share", ".scale"))), *of_attack])
+    for argument, value, choices in ("of", of, quantities), ("wrt", wrt, inputs):
+        if value not in choices:
+            raise InputError(f"{argument} must be one of {', '.join(choices)}; got {value!r}")
+    if wrt == "label_noise" and wrt not in p:  # the flipped rows must be among the components
+        problem, p = replace(problem, labels=NOISY_LABELS, closed_form=False), p.having(label_noise=np.array(0.0))
+        roots = answer(problem, p, nan=True)
+
+    sizes = alpha_test if of == "attack_success" else np.zeros(())
+    numbering = np.arange(np.prod(p.shape, dtype=int)).reshape(p.shape)
+    index, sizes, follows, solved = np.broadcast_arrays(numbering, sizes, on_peak, roots.error < np.inf)
+    slopes = np.full((*index.shape, 4 if of == "sigma2_terms" else 1), np.nan, object if problem.digits else float)
+    if solved.any():
+        points = Points.of(problem, p, roots).take(index[solved])
+        slopes[solved] = _at_points(points, of, wrt, sizes[solved], curve, follows[solved] & (wrt != "alpha"))
+    return [slopes[..., column] for column in range(slopes.shape[-1])]
+
+
+def _at_points(points: Points, of: str, wrt: str, alpha_test: Array, curve: str, on_peak: Array) -> Array:
     problem, p, digits = points.problem, points.p.map(floats), points.problem.digits
     if wrt == "lam" and np.any(p["lam"] == 0):
         raise InputError("there is no derivative in lam at the limit lam=0")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, floats, precise, precision
+from backdoor_theory.arithmetic import Array, Values, floats, precise, precision
 from backdoor_theory.errors import ConvergenceError
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.model.geometry import Geometry
@@ -101,7 +101,7 @@ def best_penalty(
     best = _best_log_lam(problem, flat, budget, grid)
     interior = (best > grid[0]) & (best < grid[-1])
     top = highest(problem, flat.having(lam=np.exp(best)).map(lambda a: a.reshape(shape)), "score", nan=False)
-    return _answered(top, interior.reshape(shape), np.False_, "lam")
+    return _answered(top, interior.reshape(shape), np.zeros((), bool), "lam")
 
 
 def separability(
@@ -187,7 +187,7 @@ def _best_log_lam(problem: Problem, p: Parameters, budget: Array, grid: Array) -
     """The best log λ on the `grid`, refined between its neighbours, and kept within the `budget` of accuracy."""
     from scipy.optimize.elementwise import find_minimum, find_root
 
-    def inaccuracy(x: Array, index: Array, allowed: Array = 0) -> Array:
+    def inaccuracy(x: Array, index: Array, allowed: Values = 0) -> Array:
         clean = p.flat(index).having(lam=np.exp(x), phi=np.zeros(()), alpha=np.zeros(()))
         accuracy = rates.clean_accuracy(answer(problem, clean, nan=True).fields, clean["positive"])
         return 1 - np.nan_to_num(accuracy) - allowed  # a λ without an answer is never chosen

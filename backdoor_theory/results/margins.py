@@ -12,16 +12,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, epsilon, floats, like, precise, precision, to_mpmath, working_digits
-from backdoor_theory.errors import ConvergenceError
+from backdoor_theory.arithmetic import (
+    Array,
+    epsilon,
+    floats,
+    like,
+    precise,
+    precision,
+    sqrt,
+    to_mpmath,
+    total,
+    working_digits,
+)
+from backdoor_theory.errors import ConvergenceError, InputError
 from backdoor_theory.losses.loss import Loss
-from backdoor_theory.results.rates import normal_cdf
+from backdoor_theory.results.rates import mean_output, normal_cdf
 from backdoor_theory.solver.curved import tanh_sinh
 from backdoor_theory.solver.graph import outline
+from backdoor_theory.solver.problem import MAX_MARGIN, UNIT_MARGIN, Parameters, Problem
 from backdoor_theory.solver.refine import GUARD
+from backdoor_theory.solver.roots import Roots
 from backdoor_theory.validation import broadcast, require
 
 REACH = 240.0  # bisection covers margins up to sinh of this, which is past 1e100
+ESCAPED = 1e100  # stands for the margin of poisoned rows that α = ∞ has taken out of the loss
 BISECTIONS = 64
 MAX_DOUBLINGS = 9
 NODES_AT_ONCE = 1_000_000
@@ -63,10 +77,10 @@ class Margins:
 
     def mean_loss(self) -> Any:
         """The mean of the loss over these rows."""
-        return self._public(lambda: sum(law.weight * _mean_loss(self._loss, law, self._digits) for law in self._laws))
+        return self._public(lambda: total(law.weight * _mean_loss(self._loss, law, self._digits) for law in self._laws))
 
     def _below(self, u: Array) -> Array:
-        return sum(law.weight * _cdf(self._loss, law, u) for law in self._laws)
+        return total(law.weight * _cdf(self._loss, law, u) for law in self._laws)
 
     def _in_doubles(self) -> "Margins":
         return Margins(self._loss, [Law(*map(floats, law)) for law in self._laws], None)
@@ -75,6 +89,22 @@ class Margins:
         with precision(self._digits + 2 * GUARD) if self._digits else nullcontext():
             values = to_mpmath(precise(compute())) if self._digits else np.asarray(compute())
         return values if values.ndim else values.item()
+
+
+def margins_of(problem: Problem, p: Parameters, roots: Roots, chosen: list[int]) -> Margins:
+    """The margins of the components `chosen`, for parameters in working numbers."""
+    f, unit_margin, limit = roots.fields, roots.regime & MAX_MARGIN, problem.at_limit(p)
+    if np.any(unit_margin) and not np.all(unit_margin):
+        raise InputError("at lam=0, ask for the margins of separable and of other points apart; see .max_margin")
+    rows, laws = problem.finite_mixture(p, limit), []
+    for c in chosen:
+        M = rows[c].label * mean_output(f, rows[c].mean)
+        if c == len(rows) - 1 and (problem.benign or problem.loss.decreasing):
+            M = np.where(limit, ESCAPED, M)
+        weight = rows[c].share / sum(rows[other].share for other in chosen) if len(chosen) > 1 else 1
+        law = weight, M, sqrt(rows[c].scale * f.sigma2), rows[c].scale * f.delta
+        laws.append(Law(*(np.broadcast_to(like(f.t, part), p.shape) for part in law)))
+    return Margins(UNIT_MARGIN if np.any(unit_margin) else problem.loss, laws, problem.digits)
 
 
 class Roc(NamedTuple):
@@ -141,16 +171,16 @@ def _bisect(holds: Callable[[Array], Array], shape: tuple[int, ...]) -> tuple[Ar
 def _mean_loss(loss: Loss, law: Law, digits: int | None) -> Array:
     """E L(u) at each point, with the nodes doubled until it has its digits."""
     shape, flat = np.shape(law.M), Law(*(np.ravel(part) for part in np.broadcast_arrays(*law)))
-    total, cuts, usual = 0 * flat.M, _cuts(loss, flat), 4 * math.ceil(working_digits(flat.M))
+    mean, cuts, usual = 0 * flat.M, _cuts(loss, flat), 4 * math.ceil(working_digits(flat.M))
     # Each doubling of the nodes about doubles the digits, so the rule with half of them need not have all.
     todo, tolerance = np.flatnonzero(flat.M == flat.M), like(flat.M, 10) ** (-0.6 * (digits + 2 if digits else 14))
     for count in usual * 2 ** np.arange(MAX_DOUBLINGS):
         if not len(todo):
-            return total.reshape(shape)
-        settled = np.zeros(len(total), bool)
+            return mean.reshape(shape)
+        settled = np.zeros(len(mean), bool)
         for index in np.array_split(todo, math.ceil(len(todo) * count * len(cuts) / NODES_AT_ONCE)):
             some = Law(*(part[index] for part in flat))
-            total[index], settled[index] = _by_parts(loss, some, cuts[:, index], int(count), tolerance)
+            mean[index], settled[index] = _by_parts(loss, some, cuts[:, index], int(count), tolerance)
         todo = todo[~settled[todo]]
     raise ConvergenceError("the integral of the training loss has not converged")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, epsilon, floats, log, precise, precision, working_digits
+from backdoor_theory.arithmetic import Array, Values, epsilon, floats, log, precise, precision, working_digits
 from backdoor_theory.errors import ConvergenceError, InputError
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.model.geometry import Geometry
@@ -15,7 +15,7 @@ from backdoor_theory.results.posing import pose, tolerates_failure
 from backdoor_theory.results.solution import Search, Solution
 from backdoor_theory.solver import probes, ridgeless, summits
 from backdoor_theory.solver.answers import answer
-from backdoor_theory.solver.problem import Parameters, Problem, everywhere, table
+from backdoor_theory.solver.problem import Parameters, Problem, everywhere, nowhere, table
 from backdoor_theory.solver.refine import GUARD
 from backdoor_theory.solver.roots import Fields
 from backdoor_theory.solver.workspace import field_count
@@ -104,7 +104,8 @@ def _search(problem: Problem, p: Parameters, curve: str) -> tuple[Array, Array, 
     if not everywhere(p["lam"] > 0):
         regime = regime + ridgeless.regime_along_alpha(problem, origin)
     lowest = np.where(_is_tie(problem, origin) & (curve == "score"), np.minimum(ABOVE_A_TIE, p["alpha"]), zero)
-    curves = table([lowest, p["alpha"], p["alpha_test"] if curve == "score" else np.nan], shape, zero)
+    alpha_test: Values = p["alpha_test"] if curve == "score" else np.nan
+    curves = table([lowest, p["alpha"], alpha_test], shape, zero)
     count = field_count(len(problem.labels), problem.vectors)
     found = np.empty((len(curves), probes.FIELDS + count))
     tables = [problem.settings(origin, regime), problem.directions(origin, "alpha"), curves, found]
@@ -115,7 +116,7 @@ def _search(problem: Problem, p: Parameters, curve: str) -> tuple[Array, Array, 
 def _is_tie(problem: Problem, origin: Parameters) -> Array:
     """Where θ = 0 at α = 0, so that attack success there says nothing about the curve."""
     population = problem.n(origin) == np.inf
-    if everywhere(~population):
+    if nowhere(population):
         return population
     rows = problem.mixture(origin)
     signal = sum(row.share * row.label * row.mean[0] for row in rows) * problem.geometry.mean.any()

@@ -21,6 +21,7 @@ MAX_POINTS = 20_000_000
 MAX_ALPHA = 1e100
 MAX_COMPONENTS = 100
 SHARES_TOLERANCE = 1e-9  # on their sum
+LABELS, NOISY_LABELS = (1, -1, 1), (1, -1, -1, 1, 1)  # of the components of a named attack
 SQUARED = Loss.of("squared").lines
 
 
@@ -88,7 +89,7 @@ def _named_attack(attack: str | None, given: dict[str, Any]) -> tuple[Attack, tu
     if isinstance(given.get("label_noise"), int | float) and not given["label_noise"]:
         del given["label_noise"]  # which spares the solver two components
     named = Attack.of("relabel" if attack is None else attack)
-    return named, (1, -1, -1, 1, 1) if "label_noise" in given else (1, -1, 1)
+    return named, NOISY_LABELS if "label_noise" in given else LABELS
 
 
 def _add_mixture(mixture: Any, vectors: int, attack: str | None, given: dict[str, Any]) -> tuple[int, ...]:

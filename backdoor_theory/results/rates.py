@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, erfc, exp, like, pi, sqrt
-from backdoor_theory.solver.problem import INTERPOLATES, PINS, everywhere
+from backdoor_theory.arithmetic import Array, Values, erfc, exp, like, pi, sqrt, total
+from backdoor_theory.solver.problem import INTERPOLATES, PINS, Regime, everywhere
 from backdoor_theory.solver.roots import Fields, Sums
 
 #: The scalars of a solution by name. `eta1` sums all components but the last, and `eta2` is that of the last.
@@ -22,12 +22,12 @@ class VarianceTerms(NamedTuple):
     noise: Array
 
 
-def in_the_limit(f: Fields, regime: Array, delta: float = np.inf) -> Fields:
+def in_the_limit(f: Fields, regime: Regime, delta: float = np.inf) -> Fields:
     """The fields, or their slopes, with the values that they approach at α = ∞ and at λ = 0."""
     if everywhere(regime == 0):
         return f
 
-    def vanishing(value: Array, where: Array) -> Array:
+    def vanishing(value: Array, where: int) -> Array:
         return np.where(regime & where, 0 * value, value)
 
     return f._replace(
@@ -48,19 +48,19 @@ def output(f: Fields, name: str) -> Array:
     return getattr(f, name)
 
 
-def mean_output(f: Fields, mean: Sequence[Array]) -> Array:
+def mean_output(f: Fields, mean: Sequence[Values]) -> Array:
     """The mean of θ'x + b, for test inputs whose mean has these coefficients of (μ, v₁, …)."""
     return sum((coefficient * h for coefficient, h in zip(mean, f.h, strict=False)), f.intercept)
 
 
 @np.errstate(all="ignore")
-def score(f: Fields, mean: Sequence[Array], scale: Array = 1) -> Array:
+def score(f: Fields, mean: Sequence[Values], scale: Values = 1) -> Array:
     """The model calls the share Φ(score) of those inputs +1. Where θ = 0 and b = 0, every decision is a tie."""
     margin, variance = mean_output(f, mean), scale * f.sigma2
     return margin / sqrt(variance + ((margin == 0) & (variance == 0)))
 
 
-def score_slope(f: Fields, slopes: Fields, mean: Sequence[Array]) -> Array:
+def score_slope(f: Fields, slopes: Fields, mean: Sequence[Values]) -> Array:
     return mean_output(slopes, mean) / sqrt(f.sigma2) - score(f, mean) * slopes.sigma2 / (2 * f.sigma2)
 
 
@@ -82,7 +82,7 @@ def variance_terms(s: Sums, inverse_n: Array, left: Fields, right: Fields) -> Va
     """The terms of left.w'·A·right.w + left.γ·tr[C²R²]/n. With the same fields twice, they sum to σ²."""
 
     def block(rows: range, columns: range) -> Array:
-        return sum(left.w[i] * s.A[i, j] * right.w[j] for i in rows for j in columns)
+        return total(left.w[i] * s.A[i, j] * right.w[j] for i in rows for j in columns)
 
     mu, v = range(1), range(1, len(left.w))
     return VarianceTerms(block(mu, mu), block(v, v), block(mu, v) + block(v, mu), left.gamma * s.tr_C2R2 * inverse_n)

@@ -2,26 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, as_given, floats, like, precise, precision, sqrt, to_mpmath
+from backdoor_theory.arithmetic import Array, Values, as_given, floats, like, precise, precision, to_mpmath
 from backdoor_theory.errors import InputError
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.model.geometry import Geometry
 from backdoor_theory.model.mixture import Component
 from backdoor_theory.results import rates
 from backdoor_theory.results.derivatives import Points, derivative
-from backdoor_theory.results.margins import Law, Margins, Roc, roc
+from backdoor_theory.results.margins import Margins, Roc, margins_of, roc
 from backdoor_theory.results.rates import OUTPUTS, VarianceTerms
 from backdoor_theory.results.spike import Spike, spike_of
 from backdoor_theory.results.uncertainty import Noise, noise_of, widened
-from backdoor_theory.solver.answers import answer
-from backdoor_theory.solver.problem import MAX_MARGIN, UNIT_MARGIN, Parameters, Problem
+from backdoor_theory.solver.problem import MAX_MARGIN, Parameters, Problem
 from backdoor_theory.solver.refine import GUARD
 from backdoor_theory.solver.roots import Fields, Roots, residuals, sums_at
 from backdoor_theory.validation import broadcast, numbers, require
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
     import pandas
 
 Which = int | str | Sequence[int]
-ESCAPED = 1e100  # stands for the margin of poisoned rows that α = ∞ has taken out of the loss
 
 
 class Search(NamedTuple):
@@ -233,22 +231,8 @@ class Solution:
 
         `component` is an index into `mixture`, or several. For a named attack it may be "clean" or "poisoned".
         """
-        problem, f, regime = self._problem, self._roots.fields, self._roots.regime
-        if np.any(regime & MAX_MARGIN) and not np.all(regime & MAX_MARGIN):
-            raise InputError("at lam=0, ask for the margins of separable and of other points apart; see .max_margin")
         with self._precision():
-            p, chosen, laws = self._working, self._chosen(component), []
-            limit = p["alpha"] == np.inf if problem.attack else False
-            rows = problem.mixture(p.having(alpha=np.where(limit, 1, p["alpha"])) if np.any(limit) else p)
-            total = sum(rows[c].share for c in chosen)
-            for c in chosen:
-                M = rows[c].label * rates.mean_output(f, rows[c].mean)
-                if c == len(rows) - 1:
-                    M = np.where(limit & (problem.benign or self.loss.decreasing), ESCAPED, M)
-                weight = rows[c].share / total if len(chosen) > 1 else 1
-                law = weight, M, sqrt(rows[c].scale * f.sigma2), rows[c].scale * f.delta
-                laws.append(Law(*(np.broadcast_to(like(f.t, part), self.shape) for part in law)))
-        return Margins(UNIT_MARGIN if np.any(regime & MAX_MARGIN) else self.loss, laws, self.digits)
+            return margins_of(self._problem, self._working, self._roots, self._chosen(component))
 
     def training_loss(self, component: Which) -> Any:
         """The mean loss of some training rows, which are chosen as for `training_margins`."""
@@ -273,33 +257,11 @@ class Solution:
         With ``digits=`` all digits are right. In doubles the error is about 1e-12 of the quantity over the parameter,
         and 1e-9 on a peak.
         """
-        problem, p, search = self._problem, self._parameters, self._search
-        names = (*OUTPUTS, "clean_accuracy", "attack_success", "sigma2_terms", *["alpha"] * bool(problem.attack))
-        inputs = dict.fromkeys(["n", "kappa", *p, *["label_noise"] * bool(problem.attack)])
-        inputs = {name: None for name in inputs if not name.endswith((".share", ".scale"))}
-        for argument, value, choices in ("of", of, names), ("wrt", wrt, inputs):
-            if value not in choices:
-                raise InputError(f"{argument} must be one of {', '.join(choices)}; got {value!r}")
-        if wrt == "label_noise" and wrt not in p:  # the flipped rows must be among the components
-            problem, p = (
-                replace(problem, labels=(1, -1, -1, 1, 1), closed_form=False),
-                p.having(label_noise=np.array(0.0)),
-            )
-            return Solution(problem, p, answer(problem, p, nan=True), search).derivative(of, wrt, alpha_test=alpha_test)
+        curve, on_peak = (self._search.curve, self._search.on_peak) if self._search else ("", False)
         sizes = as_given(self._test_trigger(alpha_test))
-        shape = np.broadcast_shapes(self.shape, sizes.shape if of == "attack_success" else ())
-        source = np.broadcast_to(np.arange(np.prod(self.shape, dtype=int)).reshape(self.shape), shape).ravel()
-        solved = np.flatnonzero(np.ravel(self.converged)[source])
-        sizes = np.broadcast_to(sizes if of == "attack_success" else 0, shape).ravel()[solved]
-        on_peak = np.broadcast_to(search.on_peak if search and wrt != "alpha" else False, self.shape).ravel()
         with self._precision():
-            points, index = self._points(), source[solved]
-        rows = np.full((len(source), 4 if of == "sigma2_terms" else 1), np.nan, object if self.digits else float)
-        if len(solved):
-            rows[solved] = derivative(
-                points.take(index), of, wrt, sizes, search.curve if search else "", on_peak[index]
-            )
-        slopes = [self._public(column.reshape(shape)) for column in rows.T]
+            slopes = derivative(self._problem, self._parameters, self._roots, of, wrt, sizes, curve, on_peak)
+        slopes = [self._public(slope) for slope in slopes]
         return VarianceTerms(*slopes) if of == "sigma2_terms" else slopes[0]
 
     def enclosure(self) -> dict[str, tuple[Fraction, Fraction]]:
@@ -355,7 +317,7 @@ class Solution:
         return mpmath.nstr(number, self.digits)
 
     def __getitem__(self, index: Any) -> "Solution":
-        def cut(array: Array) -> Array:
+        def cut(array: Values) -> Array:
             return np.asarray(np.broadcast_to(array, self.shape)[index], np.asarray(array).dtype)
 
         roots, search = self._roots, self._search
@@ -423,8 +385,7 @@ class Solution:
 
     def _points(self) -> Points:
         """The solution in flat arrays."""
-        regime = np.broadcast_to(self._roots.regime, self.shape).ravel()
-        return Points(self._problem, self._parameters.flat(), self._roots.fields.rows(self.shape), regime)
+        return Points.of(self._problem, self._parameters, self._roots)
 
     @cached_property
     def _noise(self) -> Noise:
@@ -444,7 +405,7 @@ class Solution:
     def _precision(self) -> AbstractContextManager[Any]:
         return precision(self.digits + 2 * GUARD) if self.digits else nullcontext()
 
-    def _public(self, array: Array) -> Any:
+    def _public(self, array: Values) -> Any:
         if isinstance(array, float) and not (self.shape or self.digits):
             return float(array)
         if self.digits:
@@ -457,5 +418,5 @@ class Solution:
     def _stacked(self, arrays: Sequence[Array]) -> Array:
         return np.stack([np.asarray(self._public(a)) for a in arrays], axis=-1)
 
-    def _flags(self, array: Array) -> Any:
+    def _flags(self, array: Values) -> Any:
         return np.broadcast_to(np.asarray(array, bool), self.shape) if self.shape else bool(array)

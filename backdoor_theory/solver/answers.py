@@ -5,27 +5,29 @@ import numpy as np
 from backdoor_theory.arithmetic import Array, floats, precise, precision
 from backdoor_theory.solver.diagnosis import explain, unanswered
 from backdoor_theory.solver.doubles import in_doubles
-from backdoor_theory.solver.problem import Parameters, Problem, everywhere
+from backdoor_theory.solver.problem import Parameters, Problem, everywhere, nowhere
 from backdoor_theory.solver.refine import GUARD, refine
 from backdoor_theory.solver.roots import Fields, Roots
 
 TOLERANCE = 2e-11  # a point whose estimated error in doubles is larger is solved again with more digits
 
 
-def answer(problem: Problem, p: Parameters, start: Array = None, nan: bool = False, indexed: bool = True) -> Roots:
+def answer(
+    problem: Problem, p: Parameters, start: Array | None = None, nan: bool = False, indexed: bool = True
+) -> Roots:
     """The roots, from the rows of `start` where there are any. A point without an answer raises, or is NaN if `nan`."""
     rounded = p.map(floats) if problem.digits else p
     roots = in_doubles(problem.in_doubles(), rounded, start)
     missing = unanswered(problem, rounded, roots)
-    if not (nan or everywhere(~missing)):
+    if not (nan or nowhere(missing)):
         explain(problem.in_doubles(), rounded, roots, indexed)
     if problem.digits or not everywhere(missing | (roots.error <= TOLERANCE)):
         rough = ~missing & ((roots.error > TOLERANCE) | bool(problem.digits))
         doubles, roots = roots, _refined(problem, p, roots, np.flatnonzero(np.broadcast_to(rough, p.shape)))
         missing = missing | ~(roots.error < np.inf)
-        if not (nan or everywhere(~missing)):
+        if not (nan or nowhere(missing)):
             explain(problem.in_doubles(), rounded, doubles._replace(error=floats(roots.error)), indexed)
-    return roots if everywhere(~missing) else blanked(problem, roots, missing)
+    return roots if nowhere(missing) else blanked(problem, roots, missing)
 
 
 def blanked(problem: Problem, roots: Roots, missing: Array) -> Roots:

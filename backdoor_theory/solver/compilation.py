@@ -118,7 +118,7 @@ def compiled_loss(loss: Loss) -> tuple[Any, Any]:
     kernel, name = loss.kernel, loss.name if loss in BUILT_IN.values() else ""
     register_jitable(forceinline=True, **OPTIONS)(kernel)
 
-    def at_one(u: float) -> tuple[float, float]:
+    def at_one(u: Any) -> tuple[Any, Any]:
         return kernel(u)
 
     def at_block(block: Any, size: int) -> None:

@@ -77,10 +77,8 @@ def add_curved(
                 position, weight = tanh_sinh(first_node + j, count, digits + 1, span)
                 rising = exp(start + position)
             falling = 1 / rising  # with `rising`, exp(∓x)
-            block[U, j], block[WEIGHT, j] = (
-                centre + scale / 2 * (rising - falling),
-                (rising + falling) * weight * normal,
-            )
+            block[U, j] = centre + scale / 2 * (rising - falling)
+            block[WEIGHT, j] = (rising + falling) * weight * normal
             rising *= growth  # the next node of the trapezoid rule
         fill_derivatives(loss, block, size)
         totals = add_block(totals, block, size, M, 1 / sigma, delta)
@@ -126,7 +124,7 @@ def _through_prox(
 
 
 @compilable
-def tanh_sinh(j: Any, count: int, digits: float, length: Real) -> tuple[Any, Any]:
+def tanh_sinh(j: Any, count: int, digits: float, length: Any) -> tuple[Any, Any]:
     """Node j, or an array of them, and its weight on [0, `length`], for an integrand that is cut off at the ends."""
     reach = math.asinh(digits) + 0 * length
     rising = exp(reach * (2 * j - count) / count)

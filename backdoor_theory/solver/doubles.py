@@ -6,13 +6,13 @@ from backdoor_theory.arithmetic import Array
 from backdoor_theory.errors import InputError
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.solver import ridgeless
-from backdoor_theory.solver.problem import PINS, Parameters, Problem, everywhere
+from backdoor_theory.solver.problem import PINS, Parameters, Problem, Regime, everywhere, nowhere
 from backdoor_theory.solver.roots import Fields, Roots, solve_rows
 from backdoor_theory.solver.squared import closed_form
 from backdoor_theory.solver.workspace import H
 
 
-def in_doubles(problem: Problem, p: Parameters, start: Array = None) -> Roots:
+def in_doubles(problem: Problem, p: Parameters, start: Array | None = None) -> Roots:
     """The roots, from the rows of `start` where there are any."""
     if everywhere(p["lam"] > 0):
         return _solve(problem, p, 0, start)
@@ -20,12 +20,12 @@ def in_doubles(problem: Problem, p: Parameters, start: Array = None) -> Roots:
     return ridgeless.confirmed(problem, p, lambda at: _solve(problem, at, regime, None))
 
 
-def _solve(problem: Problem, p: Parameters, regime: Array, start: Array) -> Roots:
+def _solve(problem: Problem, p: Parameters, regime: Regime, start: Array | None) -> Roots:
     if problem.closed_form:
         return closed_form(problem, p)
     shape, loss = p.shape, problem.loss
-    limit = (p["alpha"] == np.inf) & (p["phi"] > 0) if problem.attack and not problem.benign else np.False_
-    at_limit = not everywhere(~limit)
+    limit = problem.at_limit(p) & (p["phi"] > 0) if problem.attack and not problem.benign else np.False_
+    at_limit = not nowhere(limit)
     if at_limit and not loss.decreasing:
         regime = regime + PINS * limit
     if np.ndim(regime):

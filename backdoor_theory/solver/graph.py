@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, Real, epsilon, is_precise, like, pi, sqrt, tiny, working_digits
+from backdoor_theory.arithmetic import Array, Real, Values, epsilon, is_precise, like, pi, sqrt, tiny, working_digits
 from backdoor_theory.losses.loss import Loss
 
 # A row of `Graph.pieces`: u and L′(u) at both ends, the kind, and for a straight piece RUN·L′ = OFFSET + RISE·u.
@@ -60,7 +60,7 @@ def fill_derivatives(loss: Graph, block: Array, size: int) -> None:
     block[SLOPE, :size], block[CURVATURE, :size] = loss.block_derivatives(block[U, :size])
 
 
-def graph_of(loss: Loss, model: Array, hermite: int | None = None) -> Graph:
+def graph_of(loss: Loss, model: Values, hermite: int | None = None) -> Graph:
     """`loss` in numbers of the kind of `model`."""
     ends = [(-math.inf, 0), *((kink.at, slope) for kink in loss.kinks for slope in kink[1:]), (math.inf, 0)]
     pieces = []
@@ -88,7 +88,7 @@ def parabola(loss: Loss, graph: Graph) -> Graph:
     if loss.kinks and outline(loss).centre > 0:  # its minimum must not lie beyond the kink, where nothing pulls
         curvature = max(curvature, -slope / outline(loss).centre)
     pieces = like(graph.pieces, [[-np.inf, 0, np.inf, 0, STRAIGHT, 1, slope, curvature]])
-    return graph._replace(decreasing=False, pieces=pieces, hermite=graph.hermite[:, :0].copy())
+    return Graph(0, 0, False, pieces, graph.outline, graph.rounding, graph.hermite[:, :0].copy())  # it needs no calls
 
 
 @lru_cache(64)
@@ -116,7 +116,7 @@ def _singular(loss: Loss, low: float, high: float) -> bool:
     return any(nearest > 1.01 * nearer for nearer, nearest in near)
 
 
-def _gauss_hermite(count: int, model: Array) -> Array:
+def _gauss_hermite(count: int, model: Values) -> Array:
     """Nodes and weights for the standard normal law."""
     from scipy.special import roots_hermitenorm
 

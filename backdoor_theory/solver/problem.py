@@ -1,13 +1,13 @@
 """A question put to Theorem 1: its parameters, and the choices that hold for all of its points."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, floats, is_precise, like, precise
+from backdoor_theory.arithmetic import Array, Values, floats, is_precise, like, precise
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.model.attacks import Attack
 from backdoor_theory.model.geometry import Geometry
@@ -15,11 +15,12 @@ from backdoor_theory.model.mixture import Component
 from backdoor_theory.model.spectrum import summarise
 from backdoor_theory.solver import runner
 from backdoor_theory.solver.graph import Graph, graph_of, parabola
-from backdoor_theory.solver.workspace import Task
+from backdoor_theory.solver.workspace import INVERSE_N, Task
 
 # The regime of a point is a sum of these. At α = ∞ the poisoned rows can pin h_v to 0. At λ = 0 the model can fit every
 # row, so that τ vanishes with λ; for a decreasing loss that model is the max-margin classifier.
 PINS, INTERPOLATES, MAX_MARGIN = 1, 2, 4
+Regime = Array | int
 #: As λ → 0 on separable data, this loss gives the max-margin classifier at unit margin.
 UNIT_MARGIN = Loss.of("squared-hinge")
 
@@ -35,7 +36,7 @@ class Parameters(dict[str, Array]):
     def map(self, function: Callable[[Array], Array]) -> "Parameters":
         return Parameters({name: function(a) for name, a in self.items()})
 
-    def having(self, **changes: Array) -> "Parameters":
+    def having(self, **changes: Any) -> "Parameters":
         return Parameters(self | changes)
 
     def flat(self, index: Any = slice(None)) -> "Parameters":
@@ -102,36 +103,34 @@ class Problem:
         eigenvalues, digits = self.geometry.eigenvalues, (self.digits or 0) * is_precise(model)
         return like(model, 10) ** -max(32, digits + 16) * eigenvalues.min(initial=1, where=eigenvalues > 0)
 
-    def entries(self, p: Parameters, regime: Array, limit: Array = None) -> list[Array]:
-        """The columns of the solver's settings. At the points `limit`, where α = ∞, v has the coefficient 1."""
-        if limit is None:
-            limit = p["alpha"] == np.inf if self.attack else np.False_
-        at_limit = not everywhere(~np.asarray(limit))
-        rows = self.mixture(p.having(alpha=np.where(limit, 1, p["alpha"])) if at_limit else p)
-        shares = [row.share for row in rows]
-        if at_limit and (self.benign or self.loss.decreasing):
-            shares[-1] = np.where(limit, 0, shares[-1])
-        means = [coefficient for row in rows for coefficient in row.mean]
-        return [self.inverse_n(p), self.lam(p), regime & PINS, 0, *shares, *(row.scale for row in rows), *means]
+    def at_limit(self, p: Parameters) -> Values:
+        """Where α = ∞."""
+        return p["alpha"] == np.inf if self.attack else np.False_
 
-    def settings(self, p: Parameters, regime: Array) -> Array:
+    def finite_mixture(self, p: Parameters, limit: Values) -> list[Component]:
+        """The mixture as the solver takes it, in which v has the coefficient 1 at the points `limit`."""
+        return self.mixture(p if nowhere(limit) else p.having(alpha=np.where(limit, 1, p["alpha"])))
+
+    def settings(self, p: Parameters, regime: Regime = 0) -> Array:
         """One row for each point."""
-        return table(self.entries(p, regime), p.shape, p["lam"])
+        first = [self.inverse_n(p), self.lam(p), regime & PINS, 0]
+        return table(first + self._mixture_columns(p, self.at_limit(p)), p.shape, p["lam"])
 
     def directions(self, p: Parameters, wrt: str) -> Array:
-        """The slopes of the settings along one parameter. They are linear in each but n and κ."""
-        model = p["lam"]
-        limit = p["alpha"] == np.inf if self.attack else np.False_
-        low = self.entries(p if wrt in ("n", "kappa", "lam") else p.having(**{wrt: like(model, 0)}), 0, limit)
-        if wrt in ("n", "kappa", "lam"):
-            slopes: list[Array] = [0] * len(low)
-            n = self.n(p)
-            by_size = -1 / n / n if wrt == "n" else 1 / like(model, self.geometry.p)
-            slopes[:2] = (0, 1) if wrt == "lam" else (by_size, 0)
-        else:
-            high = self.entries(p.having(**{wrt: like(model, 1)}), 0, limit)
-            slopes = [0, 0, *(after - before for before, after in zip(low[2:], high[2:], strict=True))]
-        return table(slopes, p.shape, model)
+        """The slopes of the settings along one parameter. The mixture is linear in each of its own."""
+        model, limit = p["lam"], self.at_limit(p)
+        low, high = (self._mixture_columns(p.having(**{wrt: like(model, end)}), limit) for end in (0, 1))
+        slopes: list[Values] = [0, int(wrt == "lam"), 0, 0]
+        if wrt in ("n", "kappa"):
+            slopes[INVERSE_N] = -1 / self.n(p) / self.n(p) if wrt == "n" else 1 / like(model, self.geometry.p)
+        return table(slopes + [after - before for before, after in zip(low, high, strict=True)], p.shape, model)
+
+    def _mixture_columns(self, p: Parameters, limit: Values) -> list[Values]:
+        rows = self.finite_mixture(p, limit)
+        shares = [row.share for row in rows]
+        if (self.benign or self.loss.decreasing) and not nowhere(limit):
+            shares[-1] = np.where(limit, 0, shares[-1])
+        return [*shares, *(row.scale for row in rows), *(coefficient for row in rows for coefficient in row.mean)]
 
     def task(self, model: Array, loss: Loss) -> Task:
         """In numbers of the kind of `model`."""
@@ -142,10 +141,10 @@ class Problem:
         data = summarise(eigenvalues, precise(g.multiplicities), vectors, g.sample)
         return Task(data, *_graphs(loss, self.hermite, model), self.intercept)
 
-    def run(self, loop: Callable[..., None], tables: list[Array], regime: Array, cost: float, **options: Any) -> None:
+    def run(self, loop: Callable[..., None], tables: list[Array], regime: Regime, cost: float, **options: Any) -> None:
         """Run one of the solver's loops over the rows of `tables`, each with the loss of its regime."""
         labels, unit_margin = np.array(self.labels, float), np.asarray(regime & MAX_MARGIN, bool)
-        if everywhere(~unit_margin):
+        if nowhere(unit_margin):
             return runner.run(loop, self.task(tables[0], self.loss), self.loss, labels, tables, cost, **options)
         for loss, rows in (self.loss, ~unit_margin.ravel()), (UNIT_MARGIN, unit_margin.ravel()):
             parts = [whole[rows] for whole in tables]
@@ -155,7 +154,7 @@ class Problem:
         return None
 
 
-def table(columns: list[Array], shape: tuple[int, ...], model: Array) -> Array:
+def table(columns: Sequence[Values], shape: tuple[int, ...], model: Values) -> Array:
     """A matrix in numbers of the kind of `model`, with a row for each point of `shape`."""
     if is_precise(model):
         columns = [precise(column) for column in columns]
@@ -170,12 +169,16 @@ def table(columns: list[Array], shape: tuple[int, ...], model: Array) -> Array:
     return matrix.reshape(-1, len(columns))
 
 
-def everywhere(condition: Array) -> bool:
-    """``np.all``, which takes microseconds even on one value."""
-    return bool(condition.all() if getattr(condition, "ndim", 0) else condition)
+def everywhere(condition: object) -> bool:
+    """Like ``np.all``, which takes microseconds even on one value."""
+    return bool(condition.all() if isinstance(condition, np.ndarray) else condition)
 
 
-def _graphs(loss: Loss, hermite: int | None, model: Array = 0.0) -> tuple[Graph, Graph]:
+def nowhere(condition: object) -> bool:
+    return not (condition.any() if isinstance(condition, np.ndarray) else condition)
+
+
+def _graphs(loss: Loss, hermite: int | None, model: Values = 0.0) -> tuple[Graph, Graph]:
     graph = graph_of(loss, model, hermite)
     return graph, parabola(loss, graph)
 

@@ -8,7 +8,7 @@ import numpy as np
 from backdoor_theory.arithmetic import Array, floats, like
 from backdoor_theory.errors import InputError
 from backdoor_theory.solver.graph import outline
-from backdoor_theory.solver.problem import INTERPOLATES, MAX_MARGIN, Parameters, Problem
+from backdoor_theory.solver.problem import INTERPOLATES, MAX_MARGIN, Parameters, Problem, Regime
 from backdoor_theory.solver.roots import Fields, Roots
 from backdoor_theory.solver.separation import threshold
 
@@ -16,7 +16,7 @@ LARGER = 1e6  # the factor between the two tiny penalties
 AGREEMENT = 1e-9
 
 
-def regime(problem: Problem, p: Parameters) -> Array:
+def regime(problem: Problem, p: Parameters) -> Regime:
     """MAX_MARGIN where λ = 0 and a decreasing loss meets separable data."""
     loss, g = problem.loss, problem.geometry
     if not loss.decreasing:
@@ -35,7 +35,7 @@ def regime(problem: Problem, p: Parameters) -> Array:
     return MAX_MARGIN * separable
 
 
-def regime_along_alpha(problem: Problem, origin: Parameters) -> Array:
+def regime_along_alpha(problem: Problem, origin: Parameters) -> Regime:
     """The regime of whole curves. Where λ = 0, the data must be separable at every α or at none."""
     inverse_n, zero = problem.inverse_n(origin), origin["lam"] == 0
     always = zero & (2 * problem.geometry.summary.rank * inverse_n > 1)

@@ -1,13 +1,13 @@
 """The roots of Theorem 1 at an array of points, as the solver's loops find them."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, like
+from backdoor_theory.arithmetic import Array, Values, like
 from backdoor_theory.solver import points
-from backdoor_theory.solver.problem import Parameters, Problem, table
+from backdoor_theory.solver.problem import Parameters, Problem, Regime, table
 from backdoor_theory.solver.workspace import DELTA, GAMMA, SIGMA2, TAU, B, H, T, field_count
 
 # The least time that a point takes in plain Python, in seconds.
@@ -40,7 +40,8 @@ class Fields(NamedTuple):
         return table([*self[:3], *self.h, *self.w, *self.eta, *self[6:]], shape, self.t)
 
     def map(self, function: Callable[[Array], Array]) -> "Fields":
-        return Fields(*([*map(function, part)] if isinstance(part, list) else function(part) for part in self))
+        parts: list[Any] = [[*map(function, part)] if isinstance(part, list) else function(part) for part in self]
+        return Fields(*parts)
 
 
 class Roots(NamedTuple):
@@ -48,8 +49,8 @@ class Roots(NamedTuple):
 
     fields: Fields
     error: Array
-    iterations: Array
-    regime: Array
+    iterations: Values
+    regime: Regime
     trust: Sequence[Array] = ()
 
 
@@ -66,7 +67,7 @@ class Sums(NamedTuple):
 
 
 def solve_rows(
-    problem: Problem, p: Parameters, regime: Array, start: Array = None, directions: Array = None
+    problem: Problem, p: Parameters, regime: Regime, start: Array | None = None, directions: Array | None = None
 ) -> tuple[Array, Array, Array]:
     """Matrices of the fields, of their slopes along any `directions`, and of the notes, in the precision of `p`."""
     settings, count = problem.settings(p, regime), field_count(len(problem.labels), problem.vectors)
@@ -78,7 +79,7 @@ def solve_rows(
     return fields, slopes, notes
 
 
-def residuals(problem: Problem, p: Parameters, regime: Array, fields: Fields) -> Array:
+def residuals(problem: Problem, p: Parameters, regime: Regime, fields: Fields) -> Array:
     """The largest relative residual of Theorem 1 at each point."""
     settings = problem.settings(p, regime)
     notes = np.zeros((len(settings), points.NOTES), settings.dtype)
@@ -86,7 +87,7 @@ def residuals(problem: Problem, p: Parameters, regime: Array, fields: Fields) ->
     return notes[:, points.RESIDUAL].reshape(p.shape)
 
 
-def sums_at(problem: Problem, p: Parameters, t: Array = np.nan, d_lam: Array = 0, d_t: Array = 0) -> Sums:
+def sums_at(problem: Problem, p: Parameters, t: Values = np.nan, d_lam: Values = 0, d_t: Values = 0) -> Sums:
     """The sums at t, or at the t of the squared loss where that is NaN. With `d_lam` or `d_t`, their slopes."""
     columns, d = [problem.inverse_n(p), problem.lam(p), t, d_lam, d_t], problem.vectors
     shape = np.broadcast_shapes(*map(np.shape, columns))

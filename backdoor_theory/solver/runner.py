@@ -11,7 +11,6 @@ import numpy as np
 
 from backdoor_theory.arithmetic import Array, is_precise
 from backdoor_theory.losses.loss import Loss
-from backdoor_theory.solver.graph import Graph
 from backdoor_theory.solver.workspace import Task, allocate
 
 PATIENCE = 1.0  # seconds of plain Python, spent and foreseen, after which a process changes to compiled code for good
@@ -65,10 +64,9 @@ def run(
         from backdoor_theory.solver import compilation
 
         compiled, kernels = partial(compilation.loops(), loop), compilation.compiled_loss(loss)
-    addresses = kernels[0].address, kernels[1].address
+    addresses = {"derivatives": kernels[0].address, "block_derivatives": kernels[1].address}
     pace.compiled, size = True, max(1, int(COMPILED_BATCH / cost))
-    real, parabola = (Graph(*addresses, *graph[2:]) for graph in (task.loss, task.parabola))
-    task = Task(task.data, real, parabola, task.intercept)
+    task = Task(task.data, task.loss._replace(**addresses), task.parabola, task.intercept)
     if rows - done <= size:
         return batch(compiled, task, done, size)
     with ThreadPoolExecutor(compilation.THREADS) as pool:  # the batches are the same for any number of threads

@@ -23,7 +23,7 @@ STIFF = 1e7  # the largest whitened coefficient. Beyond it, a component acts as 
 def threshold(problem: Problem, p: Parameters) -> Array:
     """The κ = p/n above which the training data are separable, for parameters in doubles."""
     g, k = problem.geometry, len(problem.labels)
-    settings, y = problem.settings(p, 0)[:, SHARES:], np.array(problem.labels)
+    settings, y = problem.settings(p)[:, SHARES:], np.array(problem.labels)
     pi, scales, m = settings[:, :k], settings[:, k : 2 * k], settings[:, 2 * k :].reshape(len(settings), k, -1)
     if problem.attack and not problem.benign:  # at α = ∞ the poisoned rows keep their share, as the bound h_v ≥ 0
         limit = np.broadcast_to(p["alpha"] == np.inf, p.shape).ravel()
