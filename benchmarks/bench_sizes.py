@@ -1,7 +1,7 @@
-"""The numeric layer, small and large.
+"""The solver, small and large.
 
 Spectra fall as 1/k, with a random mean and trigger. Unless a row says otherwise, p = 1000, n = 3p, λ = 0.003, φ = 0.1
-and α runs from 0 to 10. Scattered points are random in α and λ, so that no point can start from a neighbour.
+and α runs from 0 to 10. Only the first table includes loading the compiled code.
 """
 
 import subprocess
@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 import backdoor_theory as bt
-from benchmarks.timing import best_of, duration
+from benchmarks.timing import best_of, duration, load_compiled_solver
 
 USUAL = {"n": 3000, "lam": 0.003, "phi": 0.1}
 MILLION = """
@@ -42,20 +42,6 @@ def by_hand(kappa, lam, phi, alpha):
     return h_mu, h_v, sigma2, tau**2 * (misfit + sigma2), (1 - phi) * tau * miss1, phi * tau * miss2
 
 
-def losses():
-    g, rng = geometry(1000), np.random.default_rng(1)
-    sizes = {
-        "one point": {"alpha": 2},
-        "with an intercept": {"alpha": 2, "intercept": True},
-        "200 α": {"alpha": np.linspace(0, 10, 200)},
-        "10,000 α": {"alpha": np.linspace(0, 10, 10_000)},
-        "10,000 scattered": {"alpha": rng.uniform(0, 10, 10_000), "lam": 10 ** rng.uniform(-4, 0, 10_000)},
-    }
-    for loss in bt.Loss.names:
-        times = {name: best_of(partial(bt.solve, g, loss, **USUAL | change), 3) for name, change in sizes.items()}
-        yield {"loss": loss} | {name: duration(seconds) for name, seconds in times.items()}
-
-
 def dimensions():
     for p in (10, 100, 1000, 10_000):
         rng, setting = np.random.default_rng(2), USUAL | {"n": 2000, "alpha": 2}
@@ -70,20 +56,18 @@ def dimensions():
         yield {"p": f"{p:,}"} | {name: duration(best_of(work, 2)) for name, work in works.items()}
 
 
-def peaks():
-    g = geometry(1000)
-    for loss in ("squared", "logistic", "hinge"):
-        for name, lam in [("one setting", 0.003), ("100 λ", np.geomspace(1e-4, 1, 100))]:
-            work = partial(bt.peak, g, "attack_success", loss=loss, **USUAL | {"lam": lam})
-            seconds, one = (
-                best_of(work),
-                best_of(partial(bt.solve, g, loss, alpha=work().alpha, **USUAL | {"lam": lam})),
-            )
-            yield {
-                "peak of attack success": f"{loss}, {name}",
-                "time": duration(seconds),
-                "in solves": f"{seconds / one:.1f}",
-            }
+def questions():
+    lam, column = np.geomspace(1e-4, 1, 50), np.linspace(0.01, 0.2, 50)[:, None]
+    for name, g, n in [("p = 1000", geometry(1000), 3000), ("CIFAR-10", bt.Geometry.cifar10(), 9600)]:
+        rows = [bt.Component(0.5, 1, (1, 0)), bt.Component(0.45, -1, (-1, 0), 2), bt.Component(0.05, 1, (-1, 2), 0)]
+        works = {
+            "`peak`, 50 λ × 50 φ": partial(bt.peak, g, "attack_success", n=n, lam=lam, phi=column, alpha_test=2),
+            "`least_poison`, 50 λ × 50 α_test": partial(bt.least_poison, g, 0.9, n=n, lam=lam, alpha_test=20 * column),
+            "one `least_poison`": partial(bt.least_poison, g, 0.9, n=n, lam=0.003, alpha_test=2),
+            "one `best_penalty`": partial(bt.best_penalty, g, 0.01, n=n, phi=0.05, alpha_test=2),
+            "one mixture": partial(bt.solve, g, n=n, lam=0.003, mixture=rows, intercept=True),
+        }
+        yield {"data": name} | {heading: duration(best_of(work, 3)) for heading, work in works.items()}
 
 
 def millions():
@@ -107,7 +91,7 @@ def closed_forms():
 def run():
     # First, while this process is small: a child inherits its parent's peak memory.
     yield "A million points, with both rates, in a process of their own:", list(millions())
-    yield "Every loss:", list(losses())
+    load_compiled_solver()
     yield "The logistic loss as p grows:", list(dimensions())
-    yield "Peaks:", list(peaks())
+    yield "Maps of attack success and single questions, for the logistic loss:", list(questions())
     yield "The squared loss at a million α on isotropic data:", closed_forms()

@@ -32,6 +32,6 @@ def run_in(tree, *arguments, **environment):
     return subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True, text=True).stdout
 
 
-def measured_in(tree, script, *arguments):
+def measured_in(tree, script, *arguments, **environment):
     """The JSON that a script of this folder prints."""
-    return json.loads(run_in(tree, "-P", Path(__file__).with_name(script), *arguments))
+    return json.loads(run_in(tree, "-P", Path(__file__).with_name(script), *arguments, **environment))

@@ -28,3 +28,10 @@ def duration(seconds):
     for unit, size in [("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)]:
         if seconds >= size * 0.9995 or unit == "ns":
             return f"{float(f'{seconds / size:.3g}'):g} {unit}"
+
+
+def load_compiled_solver():
+    """Give the solver a job that is large enough for it to change to compiled code."""
+    import backdoor_theory as bt
+
+    bt.solve(bt.Geometry.isotropic(10), n=100, lam=1, phi=0.1, alpha=range(5000))

@@ -16,7 +16,7 @@ from backdoor_theory.results.peaks import height_of, highest
 from backdoor_theory.results.posing import pose
 from backdoor_theory.results.solution import Search, Solution
 from backdoor_theory.solver.answers import answer, blanked
-from backdoor_theory.solver.problem import Parameters, Problem
+from backdoor_theory.solver.problem import NOWHERE, Parameters, Problem
 from backdoor_theory.solver.refine import GUARD
 from backdoor_theory.solver.separation import threshold
 from backdoor_theory.validation import numbers, require
@@ -101,7 +101,7 @@ def best_penalty(
     best = _best_log_lam(problem, flat, budget, grid)
     interior = (best > grid[0]) & (best < grid[-1])
     top = highest(problem, flat.having(lam=np.exp(best)).map(lambda a: a.reshape(shape)), "score", nan=False)
-    return _answered(top, interior.reshape(shape), np.zeros((), bool), "lam")
+    return _answered(top, interior.reshape(shape), NOWHERE, "lam")
 
 
 def separability(

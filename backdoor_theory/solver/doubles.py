@@ -6,7 +6,7 @@ from backdoor_theory.arithmetic import Array
 from backdoor_theory.errors import InputError
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.solver import ridgeless
-from backdoor_theory.solver.problem import PINS, Parameters, Problem, Regime, everywhere, nowhere
+from backdoor_theory.solver.problem import NOWHERE, PINS, Parameters, Problem, Regime, everywhere, nowhere
 from backdoor_theory.solver.roots import Fields, Roots, solve_rows
 from backdoor_theory.solver.squared import closed_form
 from backdoor_theory.solver.workspace import H
@@ -24,7 +24,7 @@ def _solve(problem: Problem, p: Parameters, regime: Regime, start: Array | None)
     if problem.closed_form:
         return closed_form(problem, p)
     shape, loss = p.shape, problem.loss
-    limit = problem.at_limit(p) & (p["phi"] > 0) if problem.attack and not problem.benign else np.False_
+    limit = problem.at_limit(p) & (p["phi"] > 0) if problem.attack and not problem.benign else NOWHERE
     at_limit = not nowhere(limit)
     if at_limit and not loss.decreasing:
         regime = regime + PINS * limit

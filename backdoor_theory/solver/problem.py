@@ -21,6 +21,7 @@ from backdoor_theory.solver.workspace import INVERSE_N, Task
 # row, so that τ vanishes with λ; for a decreasing loss that model is the max-margin classifier.
 PINS, INTERPOLATES, MAX_MARGIN = 1, 2, 4
 Regime = Array | int
+NOWHERE = np.zeros((), bool)
 #: As λ → 0 on separable data, this loss gives the max-margin classifier at unit margin.
 UNIT_MARGIN = Loss.of("squared-hinge")
 
@@ -103,11 +104,11 @@ class Problem:
         eigenvalues, digits = self.geometry.eigenvalues, (self.digits or 0) * is_precise(model)
         return like(model, 10) ** -max(32, digits + 16) * eigenvalues.min(initial=1, where=eigenvalues > 0)
 
-    def at_limit(self, p: Parameters) -> Values:
+    def at_limit(self, p: Parameters) -> Array:
         """Where α = ∞."""
-        return p["alpha"] == np.inf if self.attack else np.False_
+        return p["alpha"] == np.inf if self.attack else NOWHERE
 
-    def finite_mixture(self, p: Parameters, limit: Values) -> list[Component]:
+    def finite_mixture(self, p: Parameters, limit: Array) -> list[Component]:
         """The mixture as the solver takes it, in which v has the coefficient 1 at the points `limit`."""
         return self.mixture(p if nowhere(limit) else p.having(alpha=np.where(limit, 1, p["alpha"])))
 
@@ -125,7 +126,7 @@ class Problem:
             slopes[INVERSE_N] = -1 / self.n(p) / self.n(p) if wrt == "n" else 1 / like(model, self.geometry.p)
         return table(slopes + [after - before for before, after in zip(low, high, strict=True)], p.shape, model)
 
-    def _mixture_columns(self, p: Parameters, limit: Values) -> list[Values]:
+    def _mixture_columns(self, p: Parameters, limit: Array) -> list[Values]:
         rows = self.finite_mixture(p, limit)
         shares = [row.share for row in rows]
         if (self.benign or self.loss.decreasing) and not nowhere(limit):

@@ -1,4 +1,4 @@
-"""The yardstick for the solver: the method of the paper's Appendix D, for the logistic loss.
+"""A baseline for the solver: our own version of the method in the paper's Appendix D, for the logistic loss.
 
 It iterates Theorem 1 with 100 Gauss–Hermite nodes until the update is below 1e-10. Each α starts from the last one.
 Plain iteration diverges for strong triggers, so the step is halved whenever a point does not settle.
