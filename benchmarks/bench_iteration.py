@@ -1,10 +1,10 @@
 """The solver against damped iteration.
 
 The paper describes its method in Appendix D. The baseline is not its code, but our own numpy version of that
-description: damped iteration on 100 Gauss–Hermite nodes, with each α started from the last. Both solve the logistic loss
-at φ = 0.05 for 200 α, and both are timed in full, ours with the compiled code loaded. The isotropic data have p = 1000 and
-n = 2000, with α up to 30. CIFAR-10 has its plug-in spectrum and n = 9600, with α up to 1.5. The last column is the
-baseline's largest relative distance from our h_μ, h_v and σ², whose own estimated error is below 2e-11.
+description: damped iteration on 100 Gauss–Hermite nodes, with each α started from the last. Both solve the logistic
+loss at φ = 0.05 for 200 α, and both are timed in full, ours with the compiled code loaded. The isotropic data have p =
+1000 and n = 2000, with α up to 30. CIFAR-10 has its plug-in spectrum and n = 9600, with α up to 1.5. The last column is
+the baseline's largest relative distance from our h_μ, h_v and σ², whose own estimated error is below 2e-11.
 """
 
 from functools import partial
