@@ -1,6 +1,6 @@
 """The uncertainty of a prediction from a sample.
 
-Each row draws 400 Gaussian samples. It gives the share of them in which two standard errors cover the prediction from
+Each row draws 250 Gaussian samples. It gives the share of them in which two standard errors cover the prediction from
 the true moments, among those that are not refused. The spectrum runs from 0.1 to 3.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 
 import backdoor_theory as bt
 
-TRIALS = 400
+TRIALS = 250
 QUANTITIES = ("clean_accuracy", "attack_success", "h_v")
 CASES = [  # rows, features, ‖μ‖, and the arguments of `solve` that differ from the usual ones
     (1000, 20, 1.5, {}),

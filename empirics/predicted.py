@@ -23,6 +23,8 @@ UNCERTAIN = ("clean_accuracy", "attack_success", "h_mu", "h_v")
 SYMBOLS = {"n": "n", "kappa": "κ", "lam": "λ", "phi": "φ", "lean": "lean", "label_noise": "label noise"}
 #: A model answers one class if it gives that answer to this share of the clean inputs of each class.
 NEARLY_ALL = 0.99
+#: A longer curve has its standard errors, which cost three solves each, interpolated over so many steps of log α.
+ANCHORS = 2000
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ class Prediction:
         """Floats, or with ``--digits`` decimals, which print every digit."""
         columns = solution.columns()
         columns["success_without_poison"] = np.full(len(columns["n"]), self.unpoisoned.attack_success())
-        columns |= {f"{name}_uncertainty": np.ravel(solution.uncertainty(name)) for name in UNCERTAIN}
+        columns |= {f"{name}_uncertainty": errors for name, errors in _uncertainties(solution)}
         return {
             name: np.array([Decimal(solution.text(x)) for x in column]) if column.dtype == object else column
             for name, column in columns.items()
@@ -127,3 +129,14 @@ class Prediction:
             for column in columns.values()
         )
         return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def _uncertainties(solution: Solution) -> Iterator[tuple[str, np.ndarray]]:
+    alpha = np.ravel(solution.alpha).astype(float)
+    ordered, first = np.unique(alpha, return_index=True)
+    if len(ordered) <= ANCHORS:
+        return ((name, np.ravel(solution.uncertainty(name))) for name in UNCERTAIN)
+    after = np.searchsorted(ordered, np.geomspace(ordered[1], ordered[-2], ANCHORS))
+    chosen = np.unique(np.r_[after - 1, after, len(ordered) - 1])  # the points on both sides of each step, and the ends
+    anchors = solution[first[chosen]]
+    return ((name, np.interp(alpha, ordered[chosen], anchors.uncertainty(name))) for name in UNCERTAIN)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backdoor_theory.errors import InputError
+from backdoor_theory.model import repeats
 
 #: A shift of the margins by this many standard deviations changes no rate by more than one point.
 NEGLIGIBLE_SHIFT = 0.025
@@ -38,11 +39,20 @@ def resolve_intercept(intercept: bool | None, off_centre: Callable[[], bool]) ->
     return False
 
 
-def is_off_centre(x: NDArray[np.floating], target: NDArray[np.bool_]) -> bool:
+def is_off_centre(x: NDArray[np.floating], target: NDArray[np.bool_], kept: NDArray[np.intp] | None = None) -> bool:
     """Whether the midpoint of the two classes is farther from the origin than sampling noise explains.
 
-    `target` marks the rows of class +1. It takes three passes over `x`, and no decomposition.
+    `target` marks the rows of class +1. Copies of rows add to the noise, so the midpoint must be far off without them
+    too. `kept` are the positions of the other rows, if they are known.
     """
+    if not _exceeds_noise(x, target):
+        return False
+    kept = repeats.originals(x, target) if kept is None else kept
+    return len(kept) == len(x) or _exceeds_noise(x[kept], target[kept])
+
+
+def _exceeds_noise(x: NDArray[np.floating], target: NDArray[np.bool_]) -> bool:
+    """It takes three passes over `x`, and no decomposition."""
     classes = np.array([~target, target])
     sizes, rows = classes.sum(axis=1), len(x)
     if sizes.min() < 2:

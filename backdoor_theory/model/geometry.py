@@ -115,9 +115,10 @@ class Geometry:
         positive, given = float(members.mean()), len(rows)
         if min(members.sum(), (~members).sum()) < 2:
             raise InputError("y must hold at least two rows of each class")
-        off_centre = centring.is_off_centre(rows, members)
+        kept = repeats.originals(rows, members)
+        off_centre = centring.is_off_centre(rows, members, kept)
 
-        if correct and len(kept := repeats.originals(rows, members)) < given:
+        if correct and len(kept) < given:
             rows, members = rows[kept], members[kept]
             if min(members.sum(), (~members).sum()) < 2:
                 raise InputError("x must hold at least two different rows of each class")

@@ -281,10 +281,11 @@ class Solution:
         if of not in (names := (*OUTPUTS, "h", "clean_accuracy", "attack_success")):
             raise InputError(f"of must be one of {', '.join(names)}; got {of!r}")
         value = floats(self.attack_success(alpha_test) if of == "attack_success" else getattr(self, of))
-        if not (self.geometry.sample and np.any(self.converged)):
-            return np.where(np.isnan(value), np.nan, 0.0)[()]
-        error = self._noise.standard_error(of, floats(self._test_trigger(alpha_test)))
-        return (widened(value, error) if of in ("clean_accuracy", "attack_success") else error)[()]
+        error = np.where(np.isnan(value), np.nan, 0.0)
+        if self.geometry.sample and np.any(self.converged):
+            error = self._noise.standard_error(of, floats(self._test_trigger(alpha_test)))
+            error = widened(value, error) if of in ("clean_accuracy", "attack_success") else error
+        return error if error.ndim else error.item()
 
     def spike(self) -> Spike:
         """The spike that the poison adds to the whitened covariance of the rows labelled +1, in doubles."""

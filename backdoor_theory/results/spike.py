@@ -16,10 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from backdoor_theory.arithmetic import floats
 from backdoor_theory.errors import InputError
 from backdoor_theory.model.geometry import Geometry
 from backdoor_theory.model.mixture import Component
-from backdoor_theory.validation import Floats, numbers
+from backdoor_theory.validation import Floats
 
 #: Stand-ins for an infinite coefficient of a mean, and for c at n = ∞.
 HUGE, TINY = 1e60, 1e-40
@@ -44,11 +45,11 @@ class Spike(NamedTuple):
 def spike_of(geometry: Geometry, mixture: Sequence[Component], n: ArrayLike) -> Spike:
     """The spike among the rows labelled +1, in a training set of `n` rows."""
     rows = [(row.share, row.scale, *row.mean) for row in mixture if row.label == 1]
-    entries = (numbers("mixture", entry, infinite=True) for row in rows for entry in row)
-    size, *flat = np.broadcast_arrays(numbers("n", n, infinite=True), *entries)
+    size, *flat = np.broadcast_arrays(floats(n), *(floats(entry) for row in rows for entry in row))
     if not rows or not np.all(sum(flat[:: len(rows[0])])):
         raise InputError("the spike is that of the rows labelled +1, and the mixture has none")
     table = np.stack(flat, axis=-1).reshape(*size.shape, len(rows), -1)
+    unknown, table = np.isnan(table).any(axis=(-1, -2)), np.where(np.isnan(table), 1, table)
     share = table[..., 0].sum(axis=-1)
     w, m = table[..., 0] / share[..., None], np.clip(table[..., 2:], -HUGE, HUGE)
     s = np.where(w > 0, table[..., 1], 0)
@@ -66,8 +67,9 @@ def spike_of(geometry: Geometry, mixture: Sequence[Component], n: ArrayLike) -> 
     outlier = _first(lambda x: x * _top_variance(m @ whitening, weights(x)) > c, least)
     spike = _top_variance(m @ whitening, w)
     infinite = (_top_variance(m @ null, w) > ROUNDING**2 * _top_variance(m, w)) | (spike > HUGE)
-    spike, eigenvalue = np.where(infinite, np.inf, [spike, z(outlier)])
-    return Spike(spike, eigenvalue, z(least), infinite | (outlier < least))
+    found = np.where(unknown, np.nan, [*np.where(infinite, np.inf, [spike, z(outlier)]), z(least)])
+    fields = [*found, (infinite | (outlier < least)) & ~unknown]
+    return Spike._make(field if size.shape else field.item() for field in fields)
 
 
 def _whitening(geometry: Geometry) -> tuple[float, Floats, Floats]:

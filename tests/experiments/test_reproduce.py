@@ -34,7 +34,7 @@ def test_all_linear_figures_agree_without_torch(tmp_path, fake_images, without_t
     assert result.exit_code == 0, result.output
     records = {record["name"]: record for record in json.loads(result.stdout)}
     assert "Skipped fig1" in result.stderr
-    for name in ["fig2", "fig3", "fig4", "fig5", "table1", "dip", "convergence", "fig6a"]:
+    for name in ["fig2", "fig3", "fig4", "fig5", "table1", "dip", "convergence", "visibility", "fig6a"]:
         assert records[name]["agrees"] is (None if name == "fig6a" else True)
         assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (tmp_path / f"{name}.pdf").read_bytes().startswith(b"%PDF")

@@ -222,6 +222,7 @@ def test_the_centre_matters_only_beyond_its_noise(rows, p, positive):
     for seed in range(30):
         x, y = sample(np.random.default_rng(seed), rows, np.ones(p), np.eye(p)[0], positive)
         assert not is_off_centre(x, y)
+        assert not is_off_centre(np.r_[x, x, x], np.r_[y, y, y])
         assert is_off_centre(x + 0.5, y)
         assert is_off_centre(np.c_[x, np.full(rows, 3)], y)
         assert is_off_centre(x - x.mean(axis=0), y) == (positive != 0.5)

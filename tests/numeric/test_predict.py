@@ -115,6 +115,13 @@ def test_json_keeps_every_field_of_version_1():
         assert [float(after[name]) for name in before] == pytest.approx(list(map(float, before.values())), 1e-9, 1e-12)
 
 
+def test_a_long_curve_has_the_right_standard_errors():
+    rows = list(csv.DictReader(run("--alpha 0:2:5000 --alpha 90:99:900 --alpha inf --format csv").stdout.splitlines()))
+    some = [*rows[::97], rows[4999], rows[5001], rows[-1]]
+    s = bt.solve(bt.Geometry.cifar10(), n=9600, lam=1e-4, phi=0.05, alpha=[row["alpha"] for row in some])
+    assert [float(row["h_v_uncertainty"]) for row in some] == pytest.approx(s.uncertainty("h_v"), rel=1e-4)
+
+
 def test_csv_keeps_every_digit():
     rows = list(csv.DictReader(run("--isotropic 9 --alpha 0,1e-7,1/3,inf --format csv").stdout.splitlines()))
     assert [float(row["alpha"]) for row in rows] == [0, 1e-7, 1 / 3, np.inf]

@@ -64,3 +64,10 @@ def test_a_sample_gives_the_true_size():
     samples = (bt.Geometry.from_data(*truth.draw(250, seed), truth.directions[1]) for seed in range(30))
     sizes = [spike_of(geometry, mixture, 1000).size for geometry in samples]
     assert abs(np.mean(sizes) - spike_of(truth, mixture, 1000).size) < 4 * np.std(sizes) / 30**0.5
+
+
+def test_a_solution_has_a_spike_wherever_it_has_an_answer():
+    least = bt.least_poison(bt.Geometry.isotropic(200), [0.4, 0.999], loss="squared", n=400, lam=0.1, alpha_test=2)
+    poisoned = least.phi[0] / (0.5 + least.phi[0])
+    assert least[0].spike().size == pytest.approx(poisoned * (1 - poisoned) * (least.alpha[0] ** 2 + 4))
+    assert np.isnan(least.spike().size).tolist() == [False, True]
