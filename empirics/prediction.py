@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 PAPER_N, PAPER_PHI = 9600, "0.05"
 MAX_STEPS = 1_000_000
+PLOT_STEPS = 45  # enough for a smooth curve, and few enough that the solver need not be compiled
 
 
 class Subject(NamedTuple):
@@ -101,7 +102,7 @@ def predict(
         for remark in prediction.remarks():
             click.echo(printable(remark), err=True)
     if plot:
-        drawn = curve if strengths else bt.solve(geometry, alpha=_past(peaks, 100), **dict(setting, digits=None))
+        drawn = curve if strengths else bt.solve(geometry, alpha=_past(peaks, PLOT_STEPS), **dict(setting, digits=None))
         marked = {} if prediction.answers_only() == 1 else peaks
         bt.plots.curves(drawn, None, marked, "\n".join(prediction.heading())).savefig(plot, dpi=160)
         click.echo(f"Saved {printable(plot)}", err=True)
