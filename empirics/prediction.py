@@ -1,6 +1,8 @@
 """The ``predict`` command. It imports numpy only when it runs, so that its help is quick."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +18,8 @@ if TYPE_CHECKING:
 
 PAPER_N, PAPER_PHI = 9600, "0.05"
 MAX_STEPS = 1_000_000
-PLOT_STEPS = 45  # enough for a smooth curve, and few enough that the solver need not be compiled
+PLOT_STEPS = 45
+SHORT_CURVE = 100  # so few strengths are not worth compiling the solver for, however slow the machine
 
 
 class Subject(NamedTuple):
@@ -84,6 +87,8 @@ def predict(
     strengths = [value for spec in alpha for value in _strengths(spec, exact=bool(options["digits"]))]
     subject = _subject(*map(options.pop, ("isotropic", "mean_norm", "data", "trigger", "target", "reading")))
     geometry, setting = subject.geometry, _setting(subject, **options)
+    if len(strengths) <= SHORT_CURVE:
+        click.get_current_context().with_resource(_without_compiling())
 
     least = None
     if least_poison is not None:
@@ -106,6 +111,17 @@ def predict(
         marked = {} if prediction.answers_only() == 1 else peaks
         bt.plots.curves(drawn, None, marked, "\n".join(prediction.heading())).savefig(plot, dpi=160)
         click.echo(f"Saved {printable(plot)}", err=True)
+
+
+@contextmanager
+def _without_compiling() -> Iterator[None]:
+    from backdoor_theory.solver.runner import pace
+
+    spent, pace.spent = pace.spent, -math.inf
+    try:
+        yield
+    finally:
+        pace.spent = spent
 
 
 def _subject(

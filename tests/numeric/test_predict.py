@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 import backdoor_theory as bt
 from backdoor_theory.cli import main
+from backdoor_theory.solver import runner
 
 
 def run(line):
@@ -120,6 +121,12 @@ def test_a_long_curve_has_the_right_standard_errors():
     some = [*rows[::97], rows[4999], rows[5001], rows[-1]]
     s = bt.solve(bt.Geometry.cifar10(), n=9600, lam=1e-4, phi=0.05, alpha=[row["alpha"] for row in some])
     assert [float(row["h_v_uncertainty"]) for row in some] == pytest.approx(s.uncertainty("h_v"), rel=1e-4)
+
+
+def test_a_slow_machine_does_not_compile_for_a_short_curve(monkeypatch):
+    monkeypatch.setattr(runner, "pace", runner.Pace(spent=100))
+    assert run("--loss squared --intercept").exit_code == 0
+    assert runner.pace == runner.Pace(spent=100)
 
 
 def test_csv_keeps_every_digit():
