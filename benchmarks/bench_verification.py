@@ -3,9 +3,9 @@
 `verify` is timed as a process, beside one that only imports sympy. It derives every formula, searches for every
 certificate and checks it, with nothing stored between runs. `check` is timed in a warm process, on relations that are
 already built, and includes the checker. Beside it is sympy's `ask` under the same assumptions, which gives no
-certificate. Times are the best of three, but `ask` runs once and is stopped after 5 s. The conjectures on
-the library's formulas are timed once, after the derivative has been taken. `falsify` tries its default 30,000 models
-once the solver is loaded, and stops at the first counterexample.
+certificate. Everything runs once, and `ask` is stopped after 2 s. The
+conjectures on the library's formulas are timed after the derivative has been taken. `falsify` tries its default 30,000
+models once the solver is loaded, and stops at the first counterexample.
 """
 
 import multiprocessing
@@ -17,7 +17,7 @@ from sympy import Q, Rational, expand
 
 import backdoor_theory as bt
 from backdoor_theory.symbolic.symbols import alpha, g_mumu, g_muv, g_vv, lam, phi, tau
-from benchmarks.timing import SCRIPT, best_of, duration, process
+from benchmarks.timing import SCRIPT, duration, process
 from verification import check, falsify
 
 STANDING = Q.positive(1 - 2 * phi) & Q.positive(g_mumu * g_vv - g_muv**2)
@@ -91,7 +91,7 @@ def falsified():
         "h_μ falls with φ": (lambda s: s.derivative("h_mu", "phi") < 0, {}),
         "h_v rises with φ if α ≤ 0.2": (lambda s: s.derivative("h_v", "phi") > 0, {"alpha": (0.01, 0.2)}),
     }
-    falsify(trials["h_μ falls with φ"][0], models=5000)
+    falsify(lambda s: s.h_v > 0 * s.derivative("h_v", "phi"), models=10_000)  # this loads the compiled solver
     for words, (predicate, ranges) in trials.items():
         found, seconds = timed(falsify, predicate, "logistic", **ranges)
         yield {"Conjecture": words, "Counterexample": "found" if found else "none", "Time": seconds}
@@ -105,24 +105,26 @@ def ask(expression):
 
 def compare(expression):
     relation = sympy.Gt(expression, 0, evaluate=False)
-    ours = {"`check`": check(relation).verdict, "Time": duration(best_of(lambda: check(relation), 3))}
+    outcome, seconds = timed(check, relation)
+    ours = {"`check`": outcome.verdict, "Time": seconds}
     with multiprocessing.Pool(1) as pool:
         pool.apply(ask, [alpha - 1])
         try:
-            return ours | pool.apply_async(ask, [expression]).get(5)
+            return ours | pool.apply_async(ask, [expression]).get(2)
         except multiprocessing.TimeoutError:
-            return ours | {"`ask`": "stopped", "Its time": "> 5 s"}
+            return ours | {"`ask`": "stopped", "Its time": "> 2 s"}
 
 
 def run():
     base = process(sys.executable, "-c", "import sympy", repeats=3)
     rows = [{"Command": "`import sympy`", "Time": duration(base), "Ratio": "1"}]
     for arguments in (["verify"], ["verify", "prop9"], ["verify", "--help"]):
-        seconds = process(SCRIPT, *arguments, repeats=3)
+        seconds = process(SCRIPT, *arguments, repeats=1)
         rows.append(
             {"Command": f"`{' '.join(arguments)}`", "Time": duration(seconds), "Ratio": f"{seconds / base:.1f}"}
         )
     yield "The command, against importing sympy:", rows
+    check(alpha**4 + lam**4 + 2 >= 4 * alpha * lam)  # this loads every part of the search
     yield "One relation:", [{"Relation": name} | compare(expression) for name, expression in relations().items()]
     yield "Conjectures on the library's formulas:", list(settled())
     yield "`falsify`, for the logistic loss:", list(falsified())

@@ -96,16 +96,14 @@ def test_h_mu_starts_below_its_benign_value(model):
     assert 0 < start < end
 
 
-@pytest.mark.parametrize(
-    ("loss", "of", "variable", "sign"),
-    [
-        ("squared", "h_mu", "alpha", 1),
-        ("squared", "h_mu", "phi", -1),
-        ("logistic", "h_mu", "phi", -1),
-    ],
-)
-def test_slopes_keep_their_sign_on_thousands_of_models(loss, of, variable, sign):
-    assert falsify(lambda s: sign * s.derivative(of, variable) > 0, loss, models=4000) is None
+@pytest.mark.parametrize(("variable", "sign"), [("alpha", 1), ("phi", -1)])
+def test_h_mu_is_monotone_on_thousands_of_models(variable, sign):
+    assert falsify(lambda s: sign * s.derivative("h_mu", variable) > 0, "squared", models=4000) is None
+
+
+def test_h_mu_can_rise_with_phi_for_the_logistic_loss():
+    found = falsify(lambda s: s.derivative("h_mu", "phi") < 0, "logistic", models=4000)
+    assert found.solve(phi=1.001 * found.arguments["phi"]).h_mu > found.solve().h_mu
 
 
 def test_h_v_rises_with_phi_only_for_a_weak_trigger():

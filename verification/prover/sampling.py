@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import ndtr
 from sympy.polys.domains import QQ
 
 from verification.checker.trees import SIGNS, Tree, number
@@ -17,7 +17,12 @@ from verification.statements import Statement
 
 POINTS, PROPOSED = 20_000, 12
 WIDEST = 8  # the largest standard deviation of the logarithm of a coordinate
-FUNCTIONS: dict[str, Callable[[Any], Any]] = {"sqrt": np.sqrt, "exp": np.exp, "Phi": ndtr, "pi": lambda _: np.pi}
+FUNCTIONS: dict[str, Callable[[Any], Any]] = {
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "Phi": lambda x: scipy.special.ndtr(x),  # scipy loads its parts on first use
+    "pi": lambda _: np.pi,
+}
 
 
 def sampled(statement: Statement, region: Region) -> Iterator[list[Any]]:
