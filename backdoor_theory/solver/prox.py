@@ -2,7 +2,7 @@
 
 import math
 
-from backdoor_theory.arithmetic import Array, Real, compilable, log
+from backdoor_theory.arithmetic import Array, Real, compilable, log, sqrt
 from backdoor_theory.solver import graph
 from backdoor_theory.solver.graph import FLATNESS, SLOPE, Graph, Outline, U, derivatives
 
@@ -32,19 +32,32 @@ def on_curved(loss: Graph, piece: Array, r: Real, delta: Real, tolerance: Real) 
     f = bend = step = 0.0
     for _ in range(MAX_STEPS):
         if not low < u < high:
-            u = (low + high) / 2 if high - low < math.inf else low + 1 + abs(low) if u <= low else high - 1 - abs(high)
+            u = _inside(piece, low, high, rounding)
         slope, curvature = derivatives(loss, u)
         miss, stiffness = u + delta * slope - r, 1 + delta * curvature
         step = miss / stiffness
-        f, bend = (
-            curvature * step - slope,
-            curvature / stiffness,
-        )  # f takes the last step, which u may be too coarse for
+        f, bend = curvature * step - slope, curvature / stiffness  # f takes the last step, which may not move u
         if not abs(miss) > tolerance or min(abs(step), high - low) <= rounding * (abs(u) + abs(r) / stiffness):
             break
         low, high = (low, u) if miss > 0 else (u, high)
         u -= step
     return u, f, bend
+
+
+@compilable
+def _inside(piece: Array, low: Real, high: Real, rounding: Real) -> Real:
+    """A point of a bracket that Newton's method has left.
+
+    Near a singular kink the prox can be closer to it by many orders of magnitude, so those are what is halved.
+    """
+    if not high - low < math.inf:
+        return low + 1 + abs(low) if low > -math.inf else high - 1 - abs(high)
+    if piece[graph.KIND] != graph.SINGULAR:
+        return (low + high) / 2
+    kink = piece[graph.U_LOW] if low - piece[graph.U_LOW] < piece[graph.U_HIGH] - high else piece[graph.U_HIGH]
+    least = rounding * (abs(kink) + rounding * (high - low))
+    near, far = sqrt(abs(low - kink) + least), sqrt(abs(high - kink) + least)
+    return low + (high - low) * near / (near + far)
 
 
 @compilable
