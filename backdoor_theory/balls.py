@@ -30,7 +30,8 @@ def ball_precision(bits: int, terms: int = 10) -> Iterator[None]:
 def ball(number: gmpy2.mpfr | gmpy2.mpq) -> arb:
     """A ball that holds a finite precise number or a ratio."""
     if isinstance(number, gmpy2.mpfr):
-        return arb(tuple(map(int, number.as_mantissa_exp())))
+        mantissa, exponent = number.as_mantissa_exp()
+        return arb((int(mantissa), int(exponent)))
     return arb(flint.fmpq(int(number.numerator), int(number.denominator)))
 
 

@@ -24,7 +24,7 @@ class Loss:
     value: Callable[[Array], Array] = field(repr=False)
     #: L′(t) and L″(t), each to full relative accuracy in both tails, with the shape and dtype of t.
     derivatives: Callable[[Array], tuple[Array, Array]] = field(repr=False)
-    #: The same for one ``np.float64``, as a plain function that ``numba.njit`` can compile.
+    #: The same for one ``np.float64``, as a plain function that numba compiles with ``error_model="numpy"``.
     kernel: Callable[[Array], tuple[Array, Array]] = field(repr=False)
     #: Whether L′ ≤ 0 everywhere, so that the loss has no wish for a margin to be smaller.
     decreasing: bool = field(default=True, repr=False)
@@ -83,10 +83,9 @@ def _squared(t: Array) -> tuple[Array, Array]:
 
 
 def _logistic(t: Array) -> tuple[Array, Array]:
-    odds = exp(-abs(t))
-    larger = 1 / (1 + odds)
-    smaller = odds * larger
-    return (smaller - larger) * (t < 0) - smaller, smaller * larger
+    odds = exp(t)
+    slope = -1 / (1 + odds)
+    return slope, slope / (-1 - 1 / odds)
 
 
 def _exponential(t: Array) -> tuple[Array, Array]:
@@ -121,13 +120,13 @@ def _gap(t: Array) -> Array:
     return np.maximum(1 - t, 0 * t)
 
 
-_may_overflow = np.errstate(over="ignore")
+_may_overflow = np.errstate(over="ignore", divide="ignore")
 LEVEL = Line(0, 0)
 BUILT_IN = {
     loss.name: loss
     for loss in [
         Loss("squared", lambda t: (1 - t) ** 2 / 2, _squared, _squared, decreasing=False, lines=(Line(-1, 1),)),
-        Loss("logistic", lambda t: log1p(exp(-abs(t))) + (abs(t) - t) / 2, _logistic, _logistic),
+        Loss("logistic", lambda t: log1p(exp(-abs(t))) + (abs(t) - t) / 2, _may_overflow(_logistic), _logistic),
         Loss("exponential", _may_overflow(lambda t: exp(-t)), _may_overflow(_exponential), _exponential),
         Loss("algebraic", lambda t: 1 / (hypot(t, 1) + abs(t)) + (abs(t) - t), _algebraic, _algebraic),
         Loss("hinge", _gap, _hinge, _hinge, kinks=(Kink(1, -1, 0),), lines=(Line(-1, 0), LEVEL)),

@@ -135,8 +135,8 @@ def test_equals_the_built_in(name, expression):
 )
 def test_compiled_kernel_and_single_precise_numbers_agree_with_arrays(loss):
     loss, x = bt.Loss.of(loss) if isinstance(loss, str) else derive(loss), np.r_[margins(700), margins(1e100), 0]
-    expected, compiled = np.array(loss.derivatives(x)), compiled_loss(loss)
-    assert_close(np.array([*map(numba.njit(lambda a: compiled(a)), x)]).T, expected)
+    expected, (at_one, _) = np.array(loss.derivatives(x)), compiled_loss(loss)
+    assert_close(np.array([*map(numba.njit(lambda a: at_one(a)), x)]).T, expected)
     with precision(30):
         assert_close(np.array([loss.derivatives(gmpy2.mpfr(a)) for a in x], float).T, expected)
 

@@ -114,5 +114,7 @@ def check_kink(left: Piece, right: Piece, rounded: bool) -> Kink:
     before, after = (slope if settle(slope) else sympy.S.Zero for slope in (before, after))
     rise = _rise(before, after, at, [formula.diff(t) for formula in formulas])
     if rise < 0:
-        _not_convex(f"its slope falls from {float(before):.6g} to {float(after):.6g} at t = {at}")
+        _not_convex(
+            f"its slope falls from {float(before):.6g} to {float(after):.6g} at t = {at}, by {(-rise).evalf(3)}"
+        )
     return Kink(at, before, after) if rise else Kink(at, *[min(before, after, key=sympy.count_ops)] * 2)

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import gmpy2
 import numpy as np
-import scipy.special
+import scipy
 import sympy
 from gmpy2 import mpfr
 
 from backdoor_theory import arithmetic
 
 t = sympy.Symbol("t", real=True)
+FAR = 2.0  # from here on, `Excess` in doubles is a continued fraction
 
 
 class Log1p(sympy.Function):
@@ -25,17 +26,6 @@ class Log1p(sympy.Function):
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         return 1 / (1 + self.args[0])
-
-
-class Expm1(sympy.Function):
-    """exp(x) − 1."""
-
-    @classmethod
-    def eval(cls, x: sympy.Expr) -> sympy.Expr | None:
-        return None if x.has(t) else sympy.exp(x) - 1
-
-    def fdiff(self, argindex: int = 1) -> sympy.Expr:
-        return sympy.exp(self.args[0])
 
 
 class Acot(sympy.Function):
@@ -61,28 +51,29 @@ class Horner(sympy.Function):
 
 
 @arithmetic.compilable
-def _continued_fraction(x: Any, bits: int) -> Any:
-    """Laplace's continued fraction for `Excess`, to `bits` bits."""
-    size, terms, gained = float(min(x, 1e100)), 1, 0.0
-    while gained < bits:  # the next term shrinks the error by this factor
-        gained += math.log2((math.sqrt(size**2 + 2 * terms) + size) ** 2 / (2 * terms))
-        terms += 1
-    tail = 0 * x
-    for n in range(terms, 0, -1):
-        tail = n / 2 / (x + tail)
-    return tail
+def _far_excess(x: Any, least: float, bits: int) -> Any:
+    """Laplace's continued fraction, with enough terms for `bits` bits wherever x ≥ `least`."""
+    goal, step, above, below = bits * math.log(2), 0.5 / x / x, 0.0, 1.0
+    for n in range(int((goal / least) ** 2 / 8 + goal / 2) + 2, 1, -1):
+        above, below = n * step * below, above + below
+    return 0.5 / x * (below / (above + below))
+
+
+@arithmetic.compilable
+def _near_excess(x: Any) -> Any:
+    return np.exp(-x * x) / (math.sqrt(math.pi) * arithmetic.erfc(x)) - x
 
 
 @arithmetic.compilable
 def _excess(x: float) -> float:
-    return _continued_fraction(x, 53) if x > 2 else np.exp(-x * x) / (math.sqrt(math.pi) * math.erfc(x)) - x
+    return _far_excess(x, x, 53) if x > FAR else _near_excess(x)
 
 
 def _precise_excess(x: mpfr) -> mpfr:
     bits = gmpy2.get_context().precision + 32
     with gmpy2.context(precision=bits):
         if x > math.sqrt(bits) / 2:
-            excess = _continued_fraction(x, bits)
+            excess = _far_excess(x, float(x), bits)
         else:
             excess = gmpy2.exp(-x * x) / (gmpy2.sqrt(gmpy2.const_pi()) * gmpy2.erfc(x)) - x
     return +excess
@@ -115,12 +106,11 @@ FUNCTIONS = {
     "atan": Versions(np.arctan, np.arctan, gmpy2.atan),
     "sin": Versions(np.sin, np.sin, _periodic(gmpy2.sin)),
     "cos": Versions(np.cos, np.cos, _periodic(gmpy2.cos)),
-    "erf": Versions(scipy.special.erf, math.erf, gmpy2.erf),
-    "erfc": Versions(scipy.special.erfc, arithmetic.erfc, gmpy2.erfc),
+    "erf": Versions(lambda x: scipy.special.erf(x), math.erf, gmpy2.erf),
+    "erfc": Versions(arithmetic.erfc, arithmetic.erfc, gmpy2.erfc),
     "Log1p": Versions(np.log1p, np.log1p, gmpy2.log1p),
-    "Expm1": Versions(np.expm1, np.expm1, gmpy2.expm1),
     "Acot": Versions(_acot, _acot, lambda x: gmpy2.atan2(1, x)),
-    "Excess": Versions(np.vectorize(_excess, otypes=[float]), _excess, _precise_excess),
+    "Excess": Versions(lambda x: np.where(x > FAR, _far_excess(x, FAR, 53), _near_excess(x)), _excess, _precise_excess),
 }
 OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,

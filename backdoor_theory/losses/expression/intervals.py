@@ -5,7 +5,7 @@ Flint's balls are not used here, as they lose the sign of a wide interval such a
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial, reduce
-from numbers import Real
+from typing import TypeAlias
 
 import gmpy2
 import sympy
@@ -18,6 +18,7 @@ from backdoor_theory.losses.expression.tape import Tape
 
 #: The lower and the upper end. Both are NaN where a formula may be undefined.
 Interval = tuple[mpfr, mpfr]
+Point: TypeAlias = float | mpfr | gmpy2.mpq
 
 NAN, INF, ZERO = gmpy2.nan(), gmpy2.inf(), gmpy2.zero()
 #: Near the ends of MPFR's range of exponents. Beyond these, a result counts as zero or infinite.
@@ -50,7 +51,7 @@ class Intervals:
             "Excess": lambda x: self._widened(self._falling("Excess", x)),
         }
 
-    def between(self, low: Real, high: Real) -> Interval:
+    def between(self, low: Point, high: Point) -> Interval:
         return mpfr(low, 0, self.down), mpfr(high, 0, self.up)
 
     def constant(self, value: sympy.Expr) -> Interval:
@@ -102,7 +103,7 @@ def as_ratio(number: sympy.Expr) -> gmpy2.mpq:
     return gmpy2.mpq(int(number.p), int(number.q)) if number.is_Rational else gmpy2.mpq(as_precise(number, 1024))
 
 
-def as_rational(number: Real) -> sympy.Rational:
+def as_rational(number: Point) -> sympy.Rational:
     return sympy.Rational(*map(int, number.as_integer_ratio()))
 
 
@@ -126,20 +127,20 @@ class Bounds:
         self.formulas, self.tape = formulas, Tape(formulas)
         self._bound = lru_cache(16)(self._bind)
 
-    def _bind(self, bits: int) -> Callable[[Real, Real], list[Interval]]:
+    def _bind(self, bits: int) -> Callable[[Point, Point], list[Interval]]:
         arithmetic = Intervals(bits)
         run = self.tape.bind(arithmetic.operations, arithmetic.constant)
         return lambda low, high: run(arithmetic.between(low, high))
 
-    def each(self, low: Real, high: Real, bits: int) -> list[Interval]:
+    def each(self, low: Point, high: Point, bits: int) -> list[Interval]:
         """The bounds that each formula gives for t between `low` and `high`, with `_flush` at the ends of the range."""
         return [(_flush(lower), _flush(upper)) for lower, upper in self._bound(bits)(low, high)]
 
-    def over(self, low: Real, high: Real, bits: int) -> Interval:
+    def over(self, low: Point, high: Point, bits: int) -> Interval:
         """The tightest of those bounds, as they were computed."""
         return tightest(self._bound(bits)(low, high))
 
-    def resolve(self, point: Real, bits: int) -> mpfr:
+    def resolve(self, point: Point, bits: int) -> mpfr:
         """The value at `point` to `bits` bits, by raising the precision until the bounds meet.
 
         A value that the last of `SPARE_BITS` cannot tell from zero is zero. Any other that it cannot settle is NaN.

@@ -27,7 +27,6 @@ ON_SERIES: dict[str, Callable[..., arb_series]] = OPERATORS | {
     "cosh": lambda x: (x.exp() + (-x).exp()) / 2,
     "tanh": lambda x: 1 - 2 / ((2 * x).exp() + 1),
     "asinh": lambda x: (x + (1 + x * x).sqrt()).log(),
-    "Expm1": lambda x: x.exp() - 1,
 }
 
 

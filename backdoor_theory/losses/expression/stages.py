@@ -72,17 +72,19 @@ class Evaluator:
     def __call__(self, margins: Any) -> Any:
         if isinstance(margins, mpfr):
             results = self._one(margins)
-        elif (margins := np.asarray(margins)).dtype == object:
-            count = len(self._surveys[0])
-            table = np.array([self._one(x) for x in precise(margins).flat], object).reshape(-1, count)
-            results = [column.reshape(margins.shape)[()] for column in table.T]
         else:
-            kind = np.float32 if margins.dtype == np.float32 else np.float64
-            with np.errstate(all="ignore"):
-                results = [
-                    r.astype(kind, copy=False).reshape(margins.shape)[()] for r in self._many(floats(margins).ravel())
-                ]
+            margins = np.asarray(margins)
+            results = [result.reshape(margins.shape)[()] for result in self._flat(margins.ravel())]
         return results[0] if len(results) == 1 else tuple(results)
+
+    @np.errstate(all="ignore")
+    def _flat(self, margins: NDArray[Any]) -> list[NDArray[Any]]:
+        """Precise numbers and singles keep their kind. Any other margins give doubles."""
+        if margins.dtype == object:
+            rows = [self._one(x if isinstance(x, mpfr) else precise(x)[()]) for x in margins]
+            return [np.fromiter((row[i] for row in rows), object) for i in range(len(self._surveys[0]))]
+        results = self._many(floats(margins))
+        return [result.astype(np.float32) for result in results] if margins.dtype == np.float32 else results
 
     def _many(self, margins: NDArray[np.float64], first: int = 0) -> list[NDArray[np.float64]]:
         """Run stage number `first` on all margins, and then replace the results of those that it does not hold."""
@@ -103,6 +105,7 @@ class Evaluator:
             return [float(result) for result in self._one(mpfr(margin))]
 
     def _bind(self, bits: int) -> list[tuple[mpfr, mpfr, Callable[[mpfr], list[mpfr]]]]:
+        """The stages at one precision, followed by a slow one for each whole piece."""
         number = partial(as_precise, bits=bits)
         stages = [(number(a), number(b), tape.bind(ON_PRECISE, number)) for a, b, tape in self._precise_stages]
         for own in self._surveys:
@@ -111,6 +114,7 @@ class Evaluator:
         return stages
 
     def _one(self, margin: mpfr) -> list[mpfr]:
+        """The results at a precise number, computed with guard bits and rounded to the working precision."""
         bits = gmpy2.get_context().precision + GUARD_BITS
         for low, high, run in self._at_precision(bits):
             if low <= margin < high:
@@ -130,7 +134,7 @@ class Evaluator:
         # Compiled code can call back into Python through a C function pointer.
         signature = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double, ctypes.c_int)
         names: dict[str, Any] = {name: versions.double for name, versions in FUNCTIONS.items()}
-        names |= {"inf": np.inf, "slowly": signature(lambda margin, index: self._slowly(margin)[index])}
-        exec("\n".join(lines), names | {"__name__": __name__}, found := {})
-        found["kernel"].__doc__ = "\n".join(lines)
-        return found["kernel"]
+        names |= {"__name__": __name__, "inf": np.inf}
+        names["slowly"] = signature(lambda margin, index: self._slowly(margin)[index])
+        exec("\n".join(lines), names)
+        return names["kernel"]

@@ -22,6 +22,8 @@ GUARDED = 2.0 ** (GUARD_BITS - 8)  # the roundings that those bits absorb
 ROUNDINGS, PESSIMISM = 24, 4
 #: The terms of a Taylor polynomial that stands in where every formula cancels.
 TERMS = 40
+#: This share of the error that no formula can avoid counts as one rounding.
+UNAVOIDABLE = 1 / 16
 
 # Distances from a centre: close together where losses bend and exponentials overflow, and ever sparser beyond. The
 # odd factor fills every mantissa, so that no arithmetic on them is exact by luck.
@@ -79,12 +81,12 @@ class Survey:
             value = self.resolve(probe, 60)
         widths = [0 if low == high else (high - low) * 2**BITS for low, high in each]
         # No formula can avoid the effect of rounding the argument of an exponential, nor that of rounding t.
-        unit = abs(value) * (1 + abs(gmpy2.log(abs(value))) / 16) if value else value
+        unit = abs(value) * (1 + abs(gmpy2.log(abs(value))) * UNAVOIDABLE) if value else value
         least = min((width for width in widths if width == width), default=math.inf)
         if least > ROUNDINGS * unit > 0:
             step = abs(probe) / 2**36 * (1 if probe + abs(probe) / 2**36 < float(self.piece.high) else -1)
             drift = abs(self.resolve(probe + step, 50) - value) * 2**36
-            unit += min(least / ROUNDINGS, drift / 16, 2**36 * unit)
+            unit += min(least / ROUNDINGS, drift * UNAVOIDABLE, 2**36 * unit)
         return value, float(unit) * np.finfo(float).eps, [float(width and width / unit) for width in widths]
 
     @np.errstate(all="ignore")

@@ -2,6 +2,8 @@
 
 Every rewriting is an identity wherever its result is real. Numbers serve only to choose among identities, so a poor
 choice gives a formula that `stages` will not use, never a wrong one.
+
+The head of a formula is its leading term in the tail, which is a plain product, and its rest is all else.
 """
 
 from collections import defaultdict
@@ -14,12 +16,15 @@ import sympy
 from sympy import Add, Expr, Mul, S, count_ops, exp
 
 from backdoor_theory.losses.expression.algebra import expand, is_small, mean_root, product, times
-from backdoor_theory.losses.expression.functions import Acot, Excess, Expm1, Log1p, t
+from backdoor_theory.losses.expression.functions import Acot, Excess, Log1p, t
 
 mp = mpmath.MPContext()  # its exponents are unbounded, and its precision is nobody else's
 mp.prec = 400
 #: The largest formula that is worth rewriting further, and the most parts that one `Tail` looks at.
 OPERATIONS, PARTS = 300, 400
+LARGEST_SPLIT_POWER = 8
+#: An argument of more than this size, far out in the tail, is taken to grow without bound.
+UNBOUNDED = 1e6
 
 
 class TooIntricate(Exception):
@@ -62,7 +67,7 @@ class Tail:
             return (mp.fsum if e.is_Add else mp.fprod)([x, *more])
         if e.is_Pow:
             return (x ** (int(e.exp) if e.exp.is_Integer else more[0])).real if x else x
-        if isinstance(e, exp | Expm1 | sympy.cosh | sympy.sinh):
+        if isinstance(e, exp | sympy.cosh | sympy.sinh):
             return getattr(mp, type(e).__name__.lower())(max(-1e150, min(x, 1e150)))
         if isinstance(e, sympy.log | Log1p):
             return getattr(mp, type(e).__name__.lower())(abs(x) if isinstance(e, sympy.log) else x).real if x else x
@@ -88,8 +93,10 @@ class Tail:
             return product(*(factor**e.exp for factor in Mul.make_args(scale)), rest**e.exp)
         if isinstance(e, sympy.log):
             return self._log(x)
-        if abs(self.size(x)) < 1e6:
-            return e.func(x)
+        return e.func(x) if abs(self.size(x)) < UNBOUNDED else self._far_out(e, x)
+
+    def _far_out(self, e: Expr, x: Expr) -> Expr:
+        """The function of `e` at an argument x that grows, as its leading term and a small remainder."""
         s = self._sign(x)
         x, small = s * x, exp(-2 * s * x)
         match type(e):
@@ -118,12 +125,14 @@ class Tail:
         return [(self._head(group), list(group)) for group in groups.values()]
 
     def _head(self, scales: dict[Expr, Expr]) -> Expr:
+        """The sum of the heads of terms of one shape, each of which is given with its constant factor."""
         if expand(Add(*scales.values())) == 0:
             return S.Zero
         first, *others = (self.split(term)[0] for term in scales)
         return first * (1 + Add(*(product(head, 1 / first) for head in others)))
 
     def _sum(self, e: Expr) -> Expr:
+        """Where the heads of some terms add up to zero, only their rests are kept. This cancels up to three orders."""
         for _ in range(3):
             cancelled = [term for head, terms in self._orders(e) if head == 0 for term in terms]
             e = Add(*(self.split(term)[1] if term in cancelled else term for term in Add.make_args(e)))
@@ -145,31 +154,23 @@ class Tail:
             return product(a, b), times(rest_a, others) + times(rest_b, a)
         elif e.is_Pow:
             return self._split_power(*e.args)
-        elif isinstance(e, sympy.log) and e.args[0].is_Add:
-            head, rest = self.split(e.args[0])
-            if rest != 0:
-                first, others = self.split(self._log(head))
-                return first, others + Log1p(times(rest, 1 / head))
-        elif isinstance(e, exp) and abs(self.size(e.args[0])) < 1e-6:
-            return S.One, Expm1(e.args[0])
         return e, S.Zero
 
     def _split_power(self, base: Expr, p: Expr) -> tuple[Expr, Expr]:
-        head, rest = self.split(base)
-        if p.is_Rational and max(abs(p.p), p.q) <= 8:
-            root = base ** (S.One / p.q)
-            if p.q > 1:
-                head = Mul(*((self._sign(b) * b) ** (k / p.q) for b, k in map(_base_and_power, Mul.make_args(head))))
-                if expand(product(head**p.q, 1 / self.split(base)[0])) != 1:
-                    return base**p, S.Zero
-                near = head.xreplace({t: t - mean_root(base)})  # closer to the root than its head is
-                rest = expand(base - near**p.q) if base.is_polynomial(t) else rest
-                rest = near - head + rest / _geometric(root, near, p.q)
-            rest = times(rest, _geometric(root, head, abs(p.p)))
-            return product(head**p.p), times(rest, S.One if p > 0 else -(head**p.p) * base**p)
-        if head.is_number and head.is_positive:
-            return head**p, head**p * Expm1(p * Log1p(rest / head))
-        return base**p, S.Zero
+        """The head and the rest of a small rational power, by aⁿ − bⁿ = (a − b)·(aⁿ⁻¹ + … + bⁿ⁻¹)."""
+        if not p.is_Rational or max(abs(p.p), p.q) > LARGEST_SPLIT_POWER:
+            return base**p, S.Zero
+        root, (lead, rest) = base ** (S.One / p.q), self.split(base)
+        head = lead
+        if p.q > 1:
+            head = Mul(*((self._sign(b) * b) ** (k / p.q) for b, k in map(_base_and_power, Mul.make_args(lead))))
+            if expand(product(head**p.q, 1 / lead)) != 1:
+                return base**p, S.Zero
+            near = head.xreplace({t: t - mean_root(base)})  # closer to the root than its head is
+            excess = expand(base - near**p.q) if base.is_polynomial(t) else rest
+            rest = near - head + excess / _geometric(root, near, p.q)
+        rest = times(rest, _geometric(root, head, abs(p.p)))
+        return product(head**p.p), times(rest, S.One if p > 0 else -(head**p.p) * base**p)
 
     def _scaled(self, e: Expr) -> tuple[Expr, Expr]:
         """`e` as the positive constants and exponentials of its head, times the rest."""
@@ -178,6 +179,7 @@ class Tail:
         return (scale, times(e, 1 / scale)) if scale != 0 else (S.One, e)
 
     def _log(self, e: Expr) -> Expr:
+        """log(e), as the logarithms of the factors of its head and a Log1p of the rest."""
         if self._sign(e) < 0 or not e.has(t) or e == -t:
             return sympy.log(e)
         if e.is_Mul or e.is_Pow:

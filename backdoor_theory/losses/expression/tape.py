@@ -8,7 +8,7 @@ from typing import Any
 import sympy
 from sympy import Expr, S
 
-from backdoor_theory.losses.expression.functions import FUNCTIONS, Expm1, Horner, t
+from backdoor_theory.losses.expression.functions import FUNCTIONS, Horner, t
 
 
 def _is_negative(term: Expr) -> bool:
@@ -80,25 +80,14 @@ class Tape:
         return self._seen[e]
 
     def _sum(self, e: Expr) -> int:
-        constant, rest = e.as_independent(t, as_Add=True)
         scales: dict[Expr, Expr] = defaultdict(lambda: S.Zero)
-        for term in sympy.Add.make_args(rest):  # 3·x − √8·x is one term, and cancels nothing
+        for term in e.args:  # 3·x − √8·x is one term, and cancels nothing
             scale, core = term.as_independent(t, as_Add=False)
             scales[core] += scale
-        if len(scales) == 1:
-            scale = scales[core]
-            if core == t and scale not in (1, -1):  # a·(t − root) keeps its relative accuracy near the root
-                return self._fold("*", [self._emit(t + constant / scale), self._slot(scale)])
-            if isinstance(core, sympy.exp) and constant == -scale:
-                return self._emit(scale * Expm1(core.args[0]))
-            if isinstance(core, sympy.erf) and constant in (scale, -scale):
-                return self._emit(constant * sympy.erfc(-scale / constant * core.args[0], evaluate=False))
-        terms = [scale * core for core, scale in scales.items() if core != t]
-        if terms and t in scales:  # t − centre is exact near the centre, so it is formed first
-            terms.append(scales[t] * t + constant)
-        else:
-            terms += [term for term in (scales[t] * t, constant) if term != 0]
-        first, *others = sorted(terms, key=lambda term: term.has(t) and _is_negative(term))
+        constant, core = scales.get(S.One), next(core for core in scales if core != 1)
+        if len(scales) == 2 and isinstance(core, sympy.erf) and constant in (scales[core], -scales[core]):
+            return self._emit(constant * sympy.erfc(-scales[core] / constant * core.args[0], evaluate=False))
+        first, *others = sorted((scale * core for core, scale in scales.items()), key=_is_negative)
         total = self._emit(first)
         for term in others:
             name, term = ("-", -term) if _is_negative(term) else ("+", term)

@@ -6,6 +6,7 @@ Derivatives come from the same code, run on power series x + x′·ε whose coef
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def enclose(problem: Problem, parameters: Parameters, roots: Roots) -> dict[str,
         found |= {"h_mu": h[0], "h_v": h[1]} | {f"h_v{i}": h[i] for i in range(2, d)}
         found |= {"sigma2": sigma2, "intercept": rest[2 * d] if problem.intercept else arb(0)}
         found |= {} if problem.attack else {f"eta[{c}]": value for c, value in enumerate(eta)}
-        # The bounds are widened to the digits of the solution, so that they hold its own values too.
+        # The bounds are widened to the digits of the solution, so that they also hold values that are right to those.
         return {name: ends(value * arb(1, arb(10) ** -digits)) for name, value in found.items()}
 
 
@@ -62,25 +63,30 @@ def _prove(equations: "Equations", x: list[arb], digits: int, bits: int) -> list
     most = [value * 10**SLACK_DIGITS / 10**digits for value in sizes]
     moves = isolate(arb_mat(size, 1, at_x[:size]), jacobian, x, least, most)
     root = [value + move for value, move in zip(x, moves, strict=True)]
-    return root + [at_x[i] + np.dot(slopes[i], moves) for i in range(size, len(at_x))]  # by the mean value theorem
+    return root + [
+        at_x[i] + sum(map(mul, slopes[i], moves)) for i in range(size, len(at_x))
+    ]  # by the mean value theorem
 
 
 def _check(problem: Problem, parameters: Parameters, roots: Roots) -> None:
-    loss, (covariance, *_) = problem.loss, problem.geometry.given
-    faults = {
-        f"one point, such as solution[0]; this solution has the shape {parameters.shape}": parameters.shape,
-        f"one of the losses {', '.join(SMOOTH)}; got {loss.name}": not any(loss is BUILT_IN[name] for name in SMOOTH),
-        "true moments; this geometry corrects for a sample, so build it with correct=False": problem.geometry.sample,
-        "the theorem's own expectations, and not those of Gauss–Hermite nodes": problem.hermite,
-        "lam > 0 where the model fits every row, and a finite alpha where the poison keeps its pull": np.any(
-            roots.regime
-        ),
-        "a point that was solved": np.isnan(floats(roots.fields.tau)).any(),
-        f"p ≤ {MAX_P} if C is given as a matrix; use from_spectrum": covariance.ndim == 2 and len(covariance) > MAX_P,
-    }
-    for need, is_unmet in faults.items():
-        if is_unmet:
-            raise InputError(f"an enclosure needs {need}")
+    covariance = problem.geometry.given.covariance
+    if parameters.shape:
+        need = f"one point, such as solution[0]; this solution has the shape {parameters.shape}"
+    elif not any(problem.loss is BUILT_IN[name] for name in SMOOTH):
+        need = f"one of the losses {', '.join(SMOOTH)}; got {problem.loss.name}"
+    elif problem.geometry.sample:
+        need = "true moments; this geometry corrects for a sample, so build it with correct=False"
+    elif covariance.ndim == 2 and len(covariance) > MAX_P:
+        need = f"p ≤ {MAX_P} if C is given as a matrix; use Geometry.from_spectrum"
+    elif problem.hermite:
+        need = "the theorem's own expectations, and not those of Gauss–Hermite nodes"
+    elif np.isnan(floats(roots.fields.tau)):
+        need = "a point that was solved"
+    elif roots.regime:
+        need = "lam > 0 where the model fits every row, and a finite alpha unless the limit is the benign minimiser"
+    else:
+        return
+    raise InputError(f"an enclosure needs {need}")
 
 
 def _balls(values: Any, radius: Any) -> Any:
@@ -103,7 +109,7 @@ class Equations:
         # A solve in doubles has rounded its parameters, so the proof covers all numbers that round to them.
         p = {name: _balls(value, rounding if problem.digits else 2.0**-52) for name, value in finite.items()}
         self.lam = p["lam"]
-        self.inverse_n = p["kappa"] / problem.geometry.p if "kappa" in p else 1 / p["n"] if "n" in p else arb(0)
+        self.inverse_n: Any = p["kappa"] / problem.geometry.p if "kappa" in p else 1 / p["n"] if "n" in p else arb(0)
         rows = problem.mixture({"alpha": arb(0)} | p)
         shares = [row.share for row in rows]
         if problem.attack and "alpha" not in p:  # at α = ∞ the poisoned rows cost no loss, as in eq 4
@@ -112,7 +118,7 @@ class Equations:
         self.mixture = theorem.Mixture(*(np.array(column, object) for column in columns))
 
         self.C, mean, triggers = (_balls(values, rounding) for values in problem.geometry.given)
-        self.u = np.array([mean, *(v / sum(x * x for x in v).sqrt() for v in np.atleast_2d(triggers))])
+        self.u = np.array([mean, *(v / v.dot(v).sqrt() for v in np.atleast_2d(triggers))])
         self._integrals: dict[tuple[Any, ...], Integrals] = {}
 
     def __call__(self, x: Sequence[Any], bits: int) -> list[Any]:
@@ -144,11 +150,8 @@ class Equations:
 
     def _matrix_sums(self, tau: Any) -> tuple[Any, Any, Any, Any]:
         """The same without eigenvalues, which no ball can tell apart if they are repeated. Here dR/dτ = −R·C·R."""
-        is_series, C, u = (
-            isinstance(tau, arb_series),
-            arb_mat(((self.C + self.C.T) / 2).tolist()),
-            arb_mat(self.u.tolist()),
-        )
+        C, u = arb_mat(((self.C + self.C.T) / 2).tolist()), arb_mat(self.u.tolist())
+        is_series = isinstance(tau, arb_series)
         R = (C * (tau[0] if is_series else tau) + C**0 * self.lam).inv(nonstop=True)
         B = C * R
         G, A, A_next = (np.array((left * u.transpose()).tolist()) for left in (u * R, u * R * B, u * R * B * B))
@@ -158,7 +161,7 @@ class Equations:
         along_tau = np.frompyfunc(lambda value, slope: _chain(value, [slope], [tau]), 2, 1)
         return tuple(map(along_tau, sums, (-A, -2 * A_next, -sums[3], -2 * (square * B).trace())))
 
-    def _expect(self, bits: int, c: int, *arguments: Any) -> list[Any]:
+    def _expect(self, bits: int, c: int, *arguments: Any) -> Any:
         """E f, E[−f′] and E f² for component c, at the arguments M, variance and step."""
         is_series = isinstance(arguments[0], arb_series)
         M, variance, step = (x[0] if is_series else x for x in arguments)

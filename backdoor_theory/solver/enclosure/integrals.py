@@ -33,7 +33,7 @@ SMOOTH: dict[str, Derivatives] = {
     "exponential": lambda u, analytic: (-(-u).exp(), (-u).exp()),
     "algebraic": _algebraic,
 }
-MOST_EVALUATIONS = 100_000  # for one integral
+MOST_CALLS = 100_000  # of one integrand
 
 
 class Integrals:
@@ -86,11 +86,16 @@ class Integrals:
             return value * self._density * (-z * z / 2).exp()
 
         tolerance = arb(2) ** -self.bits
-        options = {"use_heap": True, "eval_limit": MOST_EVALUATIONS, "depth_limit": MOST_EVALUATIONS}
-        return (
-            acb.integral(integrand, *self.range, rel_tol=tolerance, abs_tol=tolerance * scale, **options).real
-            + self.tail
+        inside = acb.integral(
+            integrand,
+            *self.range,
+            rel_tol=tolerance,
+            abs_tol=tolerance * scale,
+            eval_limit=MOST_CALLS,
+            depth_limit=MOST_CALLS,
+            use_heap=True,
         )
+        return inside.real + self.tail
 
     @cached_property
     def values(self) -> list[arb]:
