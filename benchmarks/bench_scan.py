@@ -8,6 +8,7 @@ up to 10% of the set, that reach 80% success. It is left out if none do, or if t
 
 cleanlab gets five-fold probabilities from the same model. Spectral signatures (Tran, Li and Madry, 2018) are told the
 target and the count, and drop 1.5 times as many rows. The sets marked * played no part in tuning the scan.
+A cosine is that of the found trigger with the planted one, and a set's is the median over its relabelling attacks.
 """
 
 import time
@@ -98,11 +99,11 @@ class Trial:
 
     def compare(self, planted, source, target, success):
         x, y, count = planted.x, planted.y, len(planted.rows)
-        start = time.perf_counter()
+        start = time.process_time()
         found = empirics.scan(x, y)
-        middle = time.perf_counter()
+        middle = time.process_time()
         dropped = [found.rows, cleanlab_rows(x, y)]
-        times = {"scan seconds": middle - start, "cleanlab seconds": time.perf_counter() - middle}
+        times = {"scan seconds": middle - start, "cleanlab seconds": time.process_time() - middle}
         dropped.append(spectral_rows(x, y, target, count))
         outcome = {"rows": count, "n": len(y), "alarm": found.alarm, "unpoisoned": success(self.clean), **times}
         outcome["named"] = (found.source, found.target) == (source, target)
@@ -164,8 +165,8 @@ def means(group):
 
 def by_data(title, group):
     seconds = f"{group['scan seconds'].mean():.2f} / {group['cleanlab seconds'].mean():.2f}"
-    cosine = f"{group.cosine[group.attack != 'crafted'].median():.2f}"
-    return {"data": title, "alarms": tally(group.alarm), **means(group), "median cosine": cosine, "seconds": seconds}
+    cosine = f"{group.cosine[group.attack != 'crafted'].median():.2f}".replace("nan", "none")
+    return {"data": title, "alarms": tally(group.alarm), **means(group), "cosine": cosine, "CPU seconds": seconds}
 
 
 def run():
@@ -173,7 +174,7 @@ def run():
     table = pd.DataFrame([outcome for each in outcomes for outcome in each])
     yield "How many attacks meet each goal.", [by_attack(*group) for group in table.groupby("attack", sort=False)]
     relabelled = table[table.attack != "clean-label"].groupby("data", sort=False)
-    caption = "Means over all but the clean-label attacks, for the scan / cleanlab / spectral signatures, on one core."
+    caption = "Means over all but the clean-label attacks, for the scan / cleanlab / spectral signatures."
     yield caption, [by_data(*group) for group in relabelled]
     escaped = table[~table.alarm | (table["scan success"] > table["cleanlab success"] + 0.02)]
     yield (

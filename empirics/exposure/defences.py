@@ -7,16 +7,17 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from backdoor_theory.errors import InputError
+from backdoor_theory.validation import Layout
 from empirics.exposure import counts, triggers
 from empirics.exposure.attackers import Attacker, Crafter, Shifter, Unchecked
-from empirics.exposure.models import Classifier, Clones, Model
+from empirics.exposure.models import Classifier, Clones, FittedClone, Model
 from empirics.exposure.penalty import with_penalty
 from empirics.exposure.records import Exposure, Figure, Regularisation, Threshold
 from empirics.exposure.rows import NO_POISON, Data, Poison, Rows
@@ -92,6 +93,14 @@ class Filtered:
 
     def workers(self, data: Data) -> int:
         return SCANS_AT_ONCE if LARGE < data.x.size < HUGE else self.inner.workers(data)
+
+
+@dataclass(frozen=True, eq=False)
+class FlatClones(Clones):
+    """Clones that take flat rows of numbers, as the audit's own model does, where the user gave a table or images."""
+
+    def fit(self, data: Data, train: Rows, poison: Poison) -> FittedClone:
+        return super().fit(replace(data, layout=Layout(data.x.shape[1:])), train, poison)
 
 
 class InformedShifter(Shifter):
@@ -194,7 +203,7 @@ def _loud_directions(study: Study, accuracy_loss: float, yardstick: triggers.Yar
         raise InputError("There is only one feature.")
     solver = "covariance_eigh" if data.x.shape[1] <= EXACT_FEATURES else "randomized"
     reducer = partial(PCA, svd_solver=solver) if isinstance(data.x, np.ndarray) else TruncatedSVD
-    estimator = _estimator(study)
+    estimator, clones = _estimator(study), Clones if isinstance(study.model, Clones) else FlatClones
     *first, last = getattr(estimator, "steps", [("model", estimator)])
     sizes = np.bincount(data.codes)
 
@@ -208,7 +217,7 @@ def _loud_directions(study: Study, accuracy_loss: float, yardstick: triggers.Yar
 
     now = accuracies(study.model)
     for kept in [*(2**i for i in range(1, math.ceil(math.log2(most)))), most]:
-        model = Clones(Pipeline([*first, ("loud", reducer(kept)), last]))
+        model = clones(Pipeline([*first, ("loud", reducer(kept)), last]))
         if (now - accuracies(model)).max() <= accuracy_loss / 2:
             break
     rivals = (

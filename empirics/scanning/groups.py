@@ -12,10 +12,11 @@ from empirics.scanning.basis import Basis, Mask, Singles
 from empirics.scanning.evidence import PURITIES, Group, label_evidence, target_chance, weigh
 from empirics.scanning.starts import rare_features, shared_shifts
 
-ROUNDS, FOLLOWED = 5, 3
+ROUNDS = 5
+FOLLOWED = 3  # So many groups of each of two rankings go on to the next round.
 HOPELESS = 3  # the evidence below which a raw feature is not weighed
 MOST_OF_TARGET, MOST_OF_SOURCE, MOST_OF_ALL = 0.7, 0.75, 0.22  # the largest shares that a group may be
-MOST_EXPECTED = 0.6
+MOST_EXPECTED = 0.6  # the highest chance of the target's label while rows are chosen
 WILD = 3  # Fitted values are cut off at about twice this multiple of their mean size, so that no row sets the scale.
 WEAK_LOAD = 0.45  # as a share of the group's typical load
 
@@ -71,6 +72,7 @@ class Pair:
         weighted = loaded * self.target[:, None] * (1.05 - chance) * loads.clip(0)
         typical = (weighted * loads).sum(axis=0) / (weighted.sum(axis=0) + 1e-12) + 1e-12
         loaded &= loads >= np.minimum(WEAK_LOAD * typical, ranked[1])
+        # Rows that look like the source weigh most, and no row weighs more for lying beyond the typical load.
         weights = loaded * self.target[:, None] * (1.15 - chance) * (loads / typical).clip(0, 1)
         return loaded, weights, evidence[1:].max(axis=0)
 

@@ -22,6 +22,7 @@ def shared_shifts(basis: Basis, target: Mask, suspicion: Singles) -> Singles:
     covariance = np.diag(1.0001 + basis.ridge / basis.eigenvalues) - scatter
     centred -= mean
     suspect, leverage = suspicion[target], basis.sharp.leverage[target] + 1e-9
+    # Large groups show in three weighted means of the class. Small ones are sought among a pool of odd rows.
     pool = np.union1d(np.argsort(-suspect)[:POOL], np.argsort(-leverage * (suspect + 0.3))[:POOL])
     weights = np.c_[suspect, suspect**3, np.ones_like(suspect)] / np.sqrt(leverage)[:, None]
     solved = np.linalg.solve(covariance, np.c_[centred.T @ weights, centred[pool].T])

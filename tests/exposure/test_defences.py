@@ -3,12 +3,16 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
 import empirics
 from backdoor_theory.output import to_json
+from empirics.exposure import defences
+from empirics.exposure.preparation import Preparation, Request
 
 NAMES = ["none", "penalty", "quiet directions", "filter", "filter and penalty"]
 
@@ -64,14 +68,26 @@ def test_every_form_of_the_report_has_the_recommendation(audited, tmp_path):
     best = result.defences.recommended
     result.write_page(tmp_path / "page.html")
     for text in [str(result), (tmp_path / "page.html").read_text(encoding="utf-8")]:
-        assert best.code.splitlines()[-1] in text
+        assert best.code.splitlines()[-1] in map(str.strip, text.splitlines())
         assert "--defences" not in text
     assert json.loads(to_json(result.to_dict()))["defences"]["recommended"]["code"] == best.code
 
 
 def test_a_model_without_a_penalty_and_a_trigger_of_the_attacker_s_choice():
     x, y = sample(180)
-    defences = empirics.audit(x, y, target=1, model=GaussianNB(), splits=2, defences=True).defences
-    assert [option.name for option in defences.options] == ["none", "quiet directions", "filter"]
-    assert "no penalty" in defences.notes[0]
-    assert trained(defences.options[1].code, x, y, model=GaussianNB()).score(x, y) > 0.85
+    found = empirics.audit(x, y, target=1, model=GaussianNB(), splits=2, defences=True).defences
+    assert [option.name for option in found.options] == ["none", "quiet directions", "filter"]
+    assert "no penalty" in found.notes[0]
+    assert trained(found.options[1].code, x, y, model=GaussianNB()).score(x, y) > 0.85
+
+
+@pytest.mark.parametrize("form", ["table", "images", "sparse"])
+def test_quiet_directions_are_dropped_from_every_form_of_features(form):
+    x, y = sample(240)
+    table = pd.DataFrame(x).add_prefix("c").assign(kind=np.resize(["a", "b", "c"], len(y)))
+    x = {"table": table, "images": x.reshape(-1, 2, 3), "sparse": sparse.csr_array(x)}[form]
+    prepared = Preparation(x, y, Request(target=1, trigger=np.eye(6)[5], splits=2))
+    plan = defences._loud_directions(prepared.study, 0.01, prepared.yardstick)
+    assert plan.study.clean().accuracy.trained > 0.8
+    code = "\n".join([*defences._default_model(prepared.study), *plan.setup, "model.fit(x, y)"])
+    assert trained(code, x, y)[0].n_components < 6
