@@ -7,7 +7,7 @@ relabelling. Crafted rows get a jitter of 0.3 of the target's spread. Each attac
 up to 10% of the set, that reach 80% success. It is left out if none do, or if the trigger reaches 50% with no poison.
 
 cleanlab gets five-fold probabilities from the same model. Spectral signatures (Tran, Li and Madry, 2018) are told the
-target and the count, and drop 1.5 times as many rows. The sets marked * played no part in tuning the scan.
+target and the count, and drop 1.5 times as many rows. No constant was fitted to the sets marked *.
 A cosine is that of the found trigger with the planted one, and a set's is the median over its relabelling attacks.
 """
 
