@@ -1,5 +1,6 @@
 """Directives that write a page's content from the code at build time, so that it cannot go stale."""
 
+import json
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -144,6 +145,36 @@ class Measured(Generated):
 
     def blocks(self):
         return (path.read_text(encoding="utf-8") for path in sorted(Path(self.env.srcdir, "measured").glob("*.md")))
+
+
+class Findings(Generated):
+    """What ``reproduce`` found for a figure, from its record in ``figures/``."""
+
+    required_arguments = 1
+
+    def blocks(self):
+        return (f"- {sentence}" for sentence in record(self.env.srcdir, self.arguments[0])["findings"])
+
+
+class Agreements(Generated):
+    """The tests of agreement in the records of the given figures."""
+
+    required_arguments, final_argument_whitespace = 1, True
+
+    def blocks(self):
+        numbers, rows = ["rms", "largest", "excess", "limit", "rms_excess", "rms_limit"], []
+        for name in self.arguments[0].split():
+            for test in record(self.env.srcdir, name)["agreements"]:
+                cells = [f"{test[key]:.1f}" if test["judged"] or key in numbers[:2] else "" for key in numbers]
+                verdict = {True: "agrees", False: "FAILS", None: "none"}[test["agrees"]]
+                rows.append([f"`{name}`", test["name"], str(test["points"]), *cells, verdict])
+        yield table(
+            ["Name", "Data", "Points", "RMS", "Largest", "Excess", "Limit", "RMS excess", "Limit", "Verdict"], rows
+        )
+
+
+def record(folder, name):
+    return json.loads(Path(folder, "figures", f"{name}.json").read_text(encoding="utf-8"))
 
 
 def setup(app):
