@@ -22,6 +22,8 @@ Pair = tuple[Floats, Floats]
 MOST_STEPS = 500
 ROUGH, ROUGH_STEPS = 0.04, 40
 """The tolerance of a fit that only proposes an attack, and the steps after which it is good enough in any case."""
+SPAN_TOLERANCE = 1e-7
+"""Steps in the span of few rows cost next to nothing, so those fits go further."""
 FORCING = 0.1
 """Conjugate gradients stop once the residual has shrunk by this factor."""
 ARMIJO, MOST_HALVINGS = 1e-4, 60
@@ -29,9 +31,9 @@ LEAST_SCORE = 1e-6
 RANK, MOST_STORED = 512, 25_000_000
 """A preconditioner keeps so many directions, unless all its blocks together would hold more numbers than this."""
 FEATURES_PER_PRODUCT = 40
-"""A new preconditioner costs about one product with the Hessian for every so many features."""
+"""A preconditioner costs about one product with the Hessian per so many features. A slower solve gets a new one."""
 WEAR = 4
-"""It is renewed when a solve takes longer than that, and whenever the work so far has grown by this factor."""
+"""A preconditioner is also renewed whenever the number of products so far has grown by this factor."""
 FLAT = 1e-4
 """Rows with less than this share of the largest curvature are left out of a preconditioner."""
 
@@ -223,7 +225,7 @@ def _movement(change: Floats, scores: Floats, poisoned: int) -> float:
     return float(np.sqrt(max(squares.mean(), squares[-poisoned:].mean() / 9)))
 
 
-def minimise_in_span(risk: Risk, gram: Floats, tolerance: float) -> Minimum:
+def minimise_in_span(risk: Risk, gram: Floats) -> Minimum:
     """Minimise in the span of the trained rows, which is quicker if they are far fewer than the features.
 
     `gram` holds the products of all rows, clean and poisoned, with the features divided by the root of their penalty.
@@ -235,7 +237,7 @@ def minimise_in_span(risk: Risk, gram: Floats, tolerance: float) -> Minimum:
     loss = RowLoss(risk.loss.loss, risk.loss.codes[trained], risk.loss.classes)
     small = Risk(root, root[:0], loss, risk.weights[trained], np.ones(len(root)))
     start = np.zeros((len(root) + 1, 1 if loss.classes == 2 else loss.classes))
-    found = Newton().minimise(small, start, small.scores(start), tolerance)
+    found = Newton().minimise(small, start, small.scores(start), SPAN_TOLERANCE)
 
     def factors(coordinates: Floats) -> Floats:
         result = np.zeros((len(gram), coordinates.shape[1]))

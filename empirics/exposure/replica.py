@@ -172,7 +172,7 @@ class Replica:
 
         with np.errstate(all="ignore"):  # A trial step may overflow, and is then shortened.
             if design.in_span:
-                minimum = minimise_in_span(risk, design.gram(extra, variances) / strength, EXACT[8])
+                minimum = minimise_in_span(risk, design.gram(extra, variances) / strength)
             else:
                 minimum = self._continue(data, risk, ROUGH if rough else EXACT[design.x.dtype.itemsize])
         return LinearFit(risk, minimum, design.centre, slope)
