@@ -99,7 +99,8 @@ def predict(
         setting["phi"] = least.phi
     peaks = {of: bt.peak(geometry, of, **setting) for of in ("attack_success", "h_v")}
     curve = bt.solve(geometry, alpha=strengths or _past(peaks), **setting)
-    unpoisoned = bt.solve(geometry, alpha=0, **dict(setting, phi=0))
+    without_poison: dict[str, Any] = setting | {"phi": 0, "alpha": 0}
+    unpoisoned = bt.solve(geometry, **without_poison)
 
     prediction = Prediction(subject.description, subject.notes, setting, curve, peaks, unpoisoned, least)
     click.echo(getattr(prediction, output_format)())
@@ -107,7 +108,8 @@ def predict(
         for remark in prediction.remarks():
             click.echo(printable(remark), err=True)
     if plot:
-        drawn = curve if strengths else bt.solve(geometry, alpha=_past(peaks, PLOT_STEPS), **dict(setting, digits=None))
+        smooth: dict[str, Any] = setting | {"alpha": _past(peaks, PLOT_STEPS), "digits": None}
+        drawn = curve if strengths else bt.solve(geometry, **smooth)
         marked = {} if prediction.answers_only() == 1 else peaks
         bt.plots.curves(drawn, None, marked, "\n".join(prediction.heading())).savefig(plot, dpi=160)
         click.echo(f"Saved {printable(plot)}", err=True)
