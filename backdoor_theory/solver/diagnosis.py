@@ -57,7 +57,7 @@ def _advice(problem: Problem) -> str:
         return "With this loss and unequal classes the best model can be a constant, θ = 0, for which τ is infinite."
     if problem.loss.derivatives(np.zeros(1))[0][0] == 0:
         return "Its slope at 0 is 0, so training never leaves θ = 0."
-    return "Try a finite n, and lam from 1e-7 to 100. With errors='nan', the other points are still returned."
+    return "It is most reliable at a finite n with lam from 1e-7 to 100. With errors='nan', other points are returned."
 
 
 def _unfounded(problem: Problem, p: Parameters, roots: Roots) -> Array:

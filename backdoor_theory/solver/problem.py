@@ -123,7 +123,9 @@ class Problem:
         low, high = (self._mixture_columns(p.having(**{wrt: like(model, end)}), limit) for end in (0, 1))
         slopes: list[Values] = [0, int(wrt == "lam"), 0, 0]
         if wrt in ("n", "kappa"):
-            slopes[INVERSE_N] = -1 / self.n(p) / self.n(p) if wrt == "n" else 1 / like(model, self.geometry.p)
+            n = self.n(p)  # where another size stands for it, a small change of n changes nothing
+            slope = -1 / n / n if wrt == "n" else 1 / like(model, self.geometry.p)
+            slopes[INVERSE_N] = slope * (self.geometry.effective_n(n) == n)
         return table(slopes + [after - before for before, after in zip(low, high, strict=True)], p.shape, model)
 
     def _mixture_columns(self, p: Parameters, limit: Array) -> list[Values]:

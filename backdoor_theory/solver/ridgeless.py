@@ -1,7 +1,6 @@
 """The limit λ → 0. It is solved at a λ too small to matter, and accepted only if a larger tiny λ agrees."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from backdoor_theory.solver.separation import threshold
 
 LARGER = 1e6  # the factor between the two tiny penalties
 AGREEMENT = 1e-9
+SCAN = np.r_[0, np.geomspace(1e-4, 1e4, 41), np.inf]  # of α, in units of the largest standard deviation
 
 
 def regime(problem: Problem, p: Parameters) -> Regime:
@@ -36,17 +36,15 @@ def regime(problem: Problem, p: Parameters) -> Regime:
 
 
 def regime_along_alpha(problem: Problem, origin: Parameters) -> Regime:
-    """The regime of whole curves. Where λ = 0, the data must be separable at every α or at none."""
-    inverse_n, zero = problem.inverse_n(origin), origin["lam"] == 0
-    always = zero & (2 * problem.geometry.summary.rank * inverse_n > 1)
-    # Without the poisoned rows the data are easier to separate than with them at any α.
-    unpoisoned = regime(replace(problem, benign=True), origin.having(alpha=origin["alpha"] + np.inf))
-    if np.any(unsure := (unpoisoned > 0) & ~always):
+    """The regime of whole curves. Where λ = 0, the data must be separable at every α of a wide scan, or at none."""
+    scan = SCAN.reshape(-1, *[1] * len(origin.shape)) * np.sqrt(problem.geometry.summary.largest)
+    regimes = np.broadcast_to(regime(problem, origin.having(alpha=scan)), (len(scan), *origin.shape))
+    if np.any(mixed := regimes.min(axis=0) != regimes.max(axis=0)):
         raise InputError(
-            f"at {origin.name(int(np.argmax(unsure)))}, the data may be separable at some α and not at others, and "
-            "h_v diverges in between. A peak at lam=0 needs a kappa above 1/2, or one below the clean threshold."
+            f"at {origin.name(int(np.argmax(mixed)))}, the data are separable at some α and not at others, and h_v "
+            "diverges in between, so there is no peak at lam=0. Give a small lam."
         )
-    return unpoisoned
+    return regimes[0]
 
 
 @np.errstate(all="ignore")

@@ -128,8 +128,14 @@ def test_one_call_may_cross_the_threshold():
     assert np.all(s.residual < 1e-12)
 
 
-def test_the_peak_of_the_max_margin_classifier():
-    setting = {"kappa": 1, "lam": 0, "phi": 0.05, "alpha_test": 2}
+def test_a_curve_that_crosses_the_threshold_has_no_peak():
+    with pytest.raises(bt.InputError, match="separable at some α and not at others"):
+        bt.peak(PLAIN, kappa=0.25, lam=0, phi=0.1)
+
+
+@pytest.mark.parametrize("kappa", [0.4, 1])
+def test_the_peak_of_the_max_margin_classifier(kappa):
+    setting = {"kappa": kappa, "lam": 0, "phi": 0.05, "alpha_test": 2}
     top, scan = bt.peak(PLAIN, "attack_success", **setting), bt.solve(PLAIN, alpha=np.linspace(0, 20, 40), **setting)
     assert top.interior
     assert scan.attack_success().max() <= top.attack_success() < scan.attack_success().max() + 0.01

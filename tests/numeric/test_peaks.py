@@ -186,3 +186,11 @@ def test_an_end_of_the_range_stays_where_it_is():
     assert end.derivative("h_v", "phi") == pytest.approx(
         bt.solve(SKEW, n=100, lam=0.1, phi=0.1, alpha=0.25).derivative("h_v", "phi")
     )
+
+
+def test_repeated_rows_leave_no_slope_in_n():
+    x, y = bt.Geometry.isotropic(20, 2).draw(200, 0)
+    geometry = bt.Geometry.from_data(np.r_[x, x[:50]], np.r_[y, y[:50]], np.eye(20)[1])
+    s = bt.solve(geometry, n=[230, 231], lam=0.1, phi=0.1, alpha=2, intercept=True)
+    assert s.h_v[0] == pytest.approx(s.h_v[1], rel=1e-13)
+    assert s.derivative("h_v", "n").tolist() == [0, 0]
