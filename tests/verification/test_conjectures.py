@@ -85,6 +85,7 @@ TRUE = {
     "the peak is the top": lambda: [formula("h-v", "general") <= formula("h-v-peak", "general")],
     "the peak is at α*": lambda: [Eq(H_V, formula("h-v-peak")), Eq(s.alpha**2, STAR)],
     "h_v rises up to α*": lambda: [H_V.diff(s.alpha) > 0, s.alpha < sqrt(STAR)],
+    "τ is small at κ = 2": lambda: [2 * s.tau < 1 + s.lam, Eq(s.kappa, 2)],
     "the explicit τ": lambda: [Eq(s.tau, TAU)],
     "through the explicit τ": lambda: [formula("h-mu", "isotropic").subs(s.tau, TAU).diff(s.kappa) < 0],
     "clean labels are weaker": lambda: [formula("h-v", attack="clean-label") < H_V],
@@ -96,6 +97,7 @@ FALSE = {
     "accuracy stays below 90%": lambda: [formula("clean-accuracy", "isotropic") < 0.9],
     "a gain without noise": lambda: [formula("accuracy-gain", "eigenvector") > 0],
     "h_v never reaches its peak": lambda: [formula("h-v-peak") > H_V],
+    "h_v is small at κ = 1/2": lambda: [formula("h-v", "isotropic") < Rational(1, 10), Eq(s.kappa, HALF)],
     "h_μ is small if p > n": lambda: [formula("h-mu", "isotropic") < HALF, s.kappa > 1],
     "a bound on Φ": lambda: [Phi(s.alpha) > 0.85, s.alpha > 1],
 }

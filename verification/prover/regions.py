@@ -1,5 +1,6 @@
 """The domain of a statement, or a part of it, with its hypotheses built into a chart as far as they can be."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +9,7 @@ from sympy.polys.rings import PolyElement
 
 from verification.checker.trees import Tree, number
 from verification.prover.charts import Chart, Kind, Substitution, plus, power, times
-from verification.prover.products import Product, product
+from verification.prover.products import Product, coefficients, product
 from verification.prover.proofs import QUICK, Fact, Prover, Signed
 
 
@@ -127,7 +128,24 @@ class Region:
             step = max(steps, key=lambda s: self.chart.visibly(s.top) >= self.chart.kinds[s.index], default=None)
         else:
             step = self.chart.substitution(fact.p, Kind.of(fact.signs), fact.tree)
-        return self.substitute(step) if step else self._between_two_bounds(fact)
+        if step:
+            return self.substitute(step)
+        return self._off_the_boundary(fact) if fact.signs == {0} else self._between_two_bounds(fact)
+
+    def _off_the_boundary(self, equality: Fact) -> "Region | None":
+        """If t·q = c > 0, then t = (t·(1 − q)² + 2c)/(1 + q²) is not zero. The equality may then be solvable."""
+        chart = self.chart
+        for i, flip in itertools.product(range(self.free), (1, -1)):
+            t, h = equality.p.ring.gens[i], equality.p * flip
+            c = -coefficients(h, i).get(0, h.ring.zero)
+            if chart.kinds[i] is Kind.NONNEGATIVE and chart.visibly(c) is Kind.POSITIVE:
+                q = (h + c).exquo(t)
+                square = times(chart.names[i], power(chart.tree(1 - q), 2))
+                top = plus(square, chart.tree(2 * c), times(str(2 * flip), equality.tree))
+                region = self.assume(Product.of(t), {1}, times(top, power(plus("1", power(chart.tree(q), 2)), -1)))
+                if len(region.steps) > len(self.steps):
+                    return region.assume(region.carry(Product.of(equality.p), len(self.steps)), {0}, equality.tree)
+        return None
 
     def _between_two_bounds(self, fact: Fact) -> "Region | None":
         """If p·q and p + q are positive, so is p = (p² + p·q)/(p + q), and so is q. An example is 1 − x² > 0."""
