@@ -159,6 +159,13 @@ def test_zero_over_zero_is_filled_in(expression, at, series):
         np.testing.assert_allclose(evaluate(loss, precise(at)).astype(float), series, rtol=1e-14)
 
 
+@pytest.mark.parametrize("expression", [GAUSSIAN[-1], (1 - t) * atan(1 - t), ((1 - t) ** 2 + 1e-6) ** 0.6], ids=str)
+def test_ordinary_margins_need_no_extra_precision(expression, monkeypatch):
+    derivatives = derive(expression).derivatives
+    monkeypatch.setattr(derivatives, "_slowly", lambda margin: pytest.fail(f"no formula serves t = {margin}"))
+    derivatives(np.linspace(-30, 30, 6001))
+
+
 def test_only_the_pieces_that_remain_count():
     fan = Max(*[(1 - t) * Rational(k, 23) for k in range(24)], evaluate=False)
     parallel = Max(0, *[1 - t - Rational(k, 10) for k in range(23)], evaluate=False)

@@ -1,10 +1,12 @@
 """Formulas that equal a loss and its derivatives, but round differently."""
 
+from itertools import pairwise
+
 import sympy
 from sympy import Add, Expr, count_ops
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 
-from backdoor_theory.losses.expression.algebra import expand, is_small
+from backdoor_theory.losses.expression.algebra import centres, expand, is_small
 from backdoor_theory.losses.expression.functions import Log1p, Share, t
 from backdoor_theory.losses.expression.tails import Tail
 
@@ -27,21 +29,40 @@ def equal_forms(formula: Expr) -> list[Expr]:
 
 
 def derivative_forms(loss: Expr) -> list[list[Expr]]:
-    """Formulas for L, for L′ and for L″, starting with the plain ones."""
-    plain = [loss, loss.diff(t), loss.diff(t).diff(t)]
-    found = [[formula] for formula in plain]
-    for tail in Tail(1), Tail(-1):
-        found[0].append(tidy := tail.tidied(loss))
-        for order in 1, 2:
-            # Each derivative comes from the tidy form of the one before, unless the plain one has become simpler.
-            if count_ops(plain[order]) < count_ops(plain[order - 1]):
-                terms = Add.make_args(tail.tidied(plain[order]))
-            else:
-                terms = [term.diff(t) for term in Add.make_args(tidy)]
-            factored = Add(*map(tail.factor, terms))
-            found[order] += [factored, tidy := tail.tidied(factored)]
-        found[2].append(tail.scaled(tidy))
-    return [_usable(formulas) for formulas in found]
+    """Formulas for L, for L′ and for L″, starting with the plain ones.
+
+    They are rewritten around the centre at which the loss is simplest, so that (1 − t)² is never multiplied out.
+    """
+    centre = min(centres(loss)[:4], key=lambda centre: count_ops(_shifted(loss, centre)))
+    tails = [_in_tail(_shifted(loss, centre), Tail(side)) for side in (1, -1)]
+    return [
+        _usable([plain, *(formula.xreplace({t: t - centre}) for formula in right + left)])
+        for plain, right, left in zip(_derivatives(loss), *tails, strict=True)
+    ]
+
+
+def _derivatives(loss: Expr) -> list[Expr]:
+    return [loss, slope := loss.diff(t), slope.diff(t)]
+
+
+def _shifted(formula: Expr, centre: Expr) -> Expr:
+    moved = formula.xreplace({t: t + centre})
+    return moved.replace(lambda e: e.is_Add and e.is_polynomial(t), lambda e: min(e, expand(e), key=count_ops))
+
+
+def _in_tail(loss: Expr, tail: Tail) -> list[list[Expr]]:
+    """Each derivative comes from the tidy form of the one before, unless differentiating made the plain one simpler."""
+    plain, tidy = _derivatives(loss), tail.tidied(loss)
+    found = [[tidy]]
+    for before, derivative in pairwise(plain):
+        if count_ops(derivative) < count_ops(before):
+            terms = Add.make_args(tail.tidied(derivative))
+        else:
+            terms = [term.diff(t) for term in Add.make_args(tidy)]
+        factored = Add(*map(tail.factor, terms))
+        found.append([factored, tidy := tail.tidied(factored)])
+    found[2].append(tail.scaled(tidy))
+    return found
 
 
 def _usable(formulas: list[Expr]) -> list[Expr]:
