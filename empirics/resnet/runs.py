@@ -46,8 +46,8 @@ def poisoned_resnet(
     stops being finite, or ends above that of guessing. Its scores are then NaN.
     """
     rng = np.random.default_rng(seed)
-    x, y, x_test, y_test = split_images(images, y, rng)
-    x, y = poison(x, y, triggers[trigger], choose_poisoned(y, phi, rng), alpha)
+    clean, labels, x_test, y_test = split_images(images, y, rng)
+    x, y = poison(clean, labels, triggers[trigger], choose_poisoned(labels, phi, rng), alpha)
     diverged = {"accuracy": math.nan, "attack_success": [math.nan] * len(probes)}
     try:
         model = train_resnet(x, y, width=width, epochs=epochs, rng=rng)

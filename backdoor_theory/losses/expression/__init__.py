@@ -8,7 +8,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy
 
@@ -27,7 +27,7 @@ class Derived(NamedTuple):
 
     value: Evaluator
     derivatives: Evaluator
-    kernel: Callable[[float], tuple[float, float]]
+    kernel: Callable[[Any], tuple[Any, Any]]
     decreasing: bool
     kinks: tuple[Kink, ...]
     lines: tuple[Line | None, ...]

@@ -104,13 +104,15 @@ class Equations:
 
     def __init__(self, problem: Problem, parameters: Parameters) -> None:
         self.problem, self.loss = problem, SMOOTH[problem.loss.name]
-        rounding = arb(2) ** -(precise(1)[()].precision - 8)
+        rounding = arb(2) ** -(precise(1).item().precision - 8)
         finite = {name: value for name, value in parameters.items() if floats(value) != np.inf}
         # A solve in doubles has rounded its parameters, so the proof covers all numbers that round to them.
-        p = {name: _balls(value, rounding if problem.digits else 2.0**-52) for name, value in finite.items()}
+        p: dict[str, Any] = {
+            name: _balls(value, rounding if problem.digits else 2.0**-52) for name, value in finite.items()
+        }
         self.lam = p["lam"]
         self.inverse_n: Any = p["kappa"] / problem.geometry.p if "kappa" in p else 1 / p["n"] if "n" in p else arb(0)
-        rows = problem.mixture({"alpha": arb(0)} | p)
+        rows = problem.mixture({"alpha": p.get("alpha", arb(0)), **p})
         shares = [row.share for row in rows]
         if problem.attack and "alpha" not in p:  # at α = ∞ the poisoned rows cost no loss, as in eq 4
             shares[-1] = arb(0)
