@@ -44,7 +44,7 @@ def of_code(function: Callable[..., Any], with_data: bool = True) -> str:
     It follows names through the function's own package and the user's other modules, but not into installed libraries.
     Comments, and code that the function cannot reach, do not count. Without `with_data`, neither do global variables.
     """
-    return _Hasher(function.__module__.partition(".")[0], with_data).hash(function)
+    return _Hasher(_package(function.__module__), with_data).hash(function)
 
 
 class _Hasher:
@@ -109,7 +109,7 @@ class _Hasher:
 
     def _follows(self, module: str | None) -> bool:
         """Whether a module is in the function's own package, or is one of the user's."""
-        package = (module or "builtins").partition(".")[0]
+        package = _package(module)
         if package in (self.package, "__main__"):
             return True
         if package in OUR_PACKAGES or package in sys.stdlib_module_names:
@@ -117,6 +117,11 @@ class _Hasher:
         spec = getattr(sys.modules[package], "__spec__", None) if package in sys.modules else find_spec(package)
         places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
         return bool(places) and not any({"site-packages", "dist-packages"} & set(Path(p).parts) for p in places)
+
+
+def _package(module: str | None) -> str:
+    """Code that was run by `exec` or by a doctest has no module, and counts as the user's script."""
+    return (module or "__main__").partition(".")[0]
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
