@@ -44,7 +44,7 @@ def by_hand(kappa, lam, phi, alpha):
 
 def dimensions():
     for p in (10, 100, 1000, 10_000):
-        rng, setting = np.random.default_rng(2), USUAL | {"n": 2000, "alpha": 2}
+        rng, setting = np.random.default_rng(2), USUAL | {"n": 2000, "alpha": 2, "intercept": False}
         y = np.arange(2000) % 2
         x = rng.normal(size=(2000, p)) + y[:, None] * 4 / p**0.5
         works = {

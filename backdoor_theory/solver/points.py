@@ -101,7 +101,7 @@ def sum_points(task: Task, work: Workspace, settings: Array, sums: Array, notes:
         if given == given:
             t, at = given, correction.sums(task.data, lam, given, work.scratch, grams[0], grams[1])
         else:
-            guess, before = 2 * t - before if abs(t - before) < CLOSE * t else 0.0, t
+            guess, before = 2 * t - before if abs(t - before) < CLOSE * t else t if t == t else 0.0, t
             t, at = quadratic_t(task, work, inverse_n, 1.0, guess, sqrt(task.loss.rounding.epsilon))
         if task.data.freedom:
             if t != t:
@@ -112,8 +112,9 @@ def sum_points(task: Task, work: Workspace, settings: Array, sums: Array, notes:
         if d_lam != 0 or d_t != 0:
             along = correction.slopes(task.data, lam, t, at, grams[1], d_lam, d_t, work.scratch, grams[2], grams[3])
             row[0], (row[1], row[2], row[3]), first = d_t, along, 2
-        for index in range(2 * d * d):
-            row[4 + index] = grams[first + index // (d * d), index // d % d, index % d]
+        for i in range(d):
+            for j in range(d):
+                row[4 + i * d + j], row[4 + (d + i) * d + j] = grams[first, i, j], grams[first + 1, i, j]
 
 
 @compilable
