@@ -72,6 +72,7 @@ def _expectations(
     """The `expectations` of Theorem 1. Components without a share are skipped, and equal ones are integrated once."""
     loss, work, digits, tempered = context
     x, pi, table, kept = work.fields, work.mixture.pi, work.tables[c], work.components
+    variance = variance if variance else work.setting[BLUR]  # identical rows must be blurred too
     kept[c, MARGIN], kept[c, VARIANCE], kept[c, SHIFT] = M, variance, 0.0
     twin = 0
     while twin < c and not (pi[twin] > 0 and kept[twin, MARGIN] == M and kept[twin, VARIANCE] == variance):
@@ -82,10 +83,13 @@ def _expectations(
         _copy(work.tables[twin], table, 1.0)
         kept[c, SHIFT] = kept[twin, SHIFT]
     else:
-        jitter = loss.rounding.epsilon * (abs(M) + abs(x[H]) + abs(x[B]) + loss.outline.width)
+        terms = abs(x[B]) + loss.outline.width  # M is rounded in proportion to its terms, which may cancel
+        for i in range(work.mixture.m.shape[1]):
+            terms += abs(work.mixture.m[c, i] * x[H + i])
+        jitter = loss.rounding.epsilon * terms
         effort = max(float(kept[c, EFFORT]), 1.0)
         kept[c, EFFORT] = expectations(loss, M, variance, step, jitter, digits, effort, table, work.block)
-        if tempered:
+        if tempered and (work.mixture.s[c] > 0 or len(loss.pieces) == 1):  # at a bare kink, η is linear
             ratio = _tempering(loss, work, c, pi[c] * table[E_F, VALUE])
             _copy(table, table, ratio)
             kept[c, SHIFT] = -log(ratio)

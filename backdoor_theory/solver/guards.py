@@ -22,7 +22,8 @@ def stride(task: Task, work: Workspace, move: Array) -> Real:
     sigma, largest = sqrt(sigma2), 0.0
     for c in range(len(pi)):
         if pi[c] > 0:
-            unit = sigma + abs(work.components[c, MARGIN]) / 4 + (task.loss.outline.width if s[c] == 0 else 0.0)
+            distance = abs(work.components[c, MARGIN] - task.loss.outline.centre)  # from the bend of the loss
+            unit = sigma + distance / 4 + (task.loss.outline.width if s[c] == 0 else 0.0)
             largest = max(largest, abs(_margin_change(work, move, c)) / unit)
     return size + largest
 

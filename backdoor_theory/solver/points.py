@@ -76,7 +76,9 @@ def recheck_points(task: Task, work: Workspace, settings: Array, fields: Array, 
             work.components[c, EFFORT] = 2.0
         linearise(task, work, evaluate(task, task.loss, work, task.loss.rounding.digits - 2, False))
         measure_rows(rows, x, work.sizes, task.loss.rounding.tiny)
-        worst = 0.0
+        worst, G = 0.0, work.grams[0]
+        for i in range(len(G)):  # a w that is too small to show in its h is measured against one that just does
+            work.sizes[H + len(G) + i] += task.loss.rounding.epsilon * abs(x[H + i]) / (abs(G[i, i]) + 1e-300)
         for field in range(len(x)):
             if field < unknowns:
                 residual = abs(rows[field, STEP]) / (work.sizes[field] + (SIGMA2 <= field <= T))

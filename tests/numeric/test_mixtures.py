@@ -103,6 +103,14 @@ def test_random_mixtures_converge_to_the_precise_answer(loss):
         np.testing.assert_allclose(scalars(s), scalars(exact).astype(float), 1e-10)
 
 
+@pytest.mark.parametrize("loss", ["squared-hinge", "huber-hinge"])
+def test_identical_rows_may_sit_at_a_kink(loss):
+    rng = np.random.default_rng(2)
+    for intercept in [False, True] * 25:
+        geometry, setting = random_mixture(rng, intercept, loss)
+        assert np.all(bt.solve(geometry, loss, intercept=intercept, **setting).residual < 1e-9)
+
+
 @pytest.mark.parametrize("wrt", ["lean", "label_noise", "positive", "kappa", "alpha_test", "phi"])
 @pytest.mark.parametrize("attack", ["relabel", "clean-label"])
 def test_derivatives_in_the_parameters_of_an_attack(attack, wrt):
