@@ -6,6 +6,6 @@ from .catalogue import h_mu as h_mu
 from .catalogue import h_v as h_v
 from .closed_form import Formula as Formula
 from .normal import Phi as Phi
-from .steps import Derivation as Derivation
-from .steps import Step as Step
 from .total import derivative as derivative
+from .working import Derivation as Derivation
+from .working import Step as Step

@@ -11,7 +11,7 @@ from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.closed_form import Formula
 from backdoor_theory.symbolic.derivations import general, orthogonal, other_attacks, scores, spectra, variance
 from backdoor_theory.symbolic.shape import rank
-from backdoor_theory.symbolic.steps import Derivation
+from backdoor_theory.symbolic.working import Derivation
 
 #: The derivations that take a β, in the order in which they run.
 CHAIN = {

@@ -9,8 +9,8 @@ from backdoor_theory.model.attacks import ATTACKS
 from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.normal import expectation
 from backdoor_theory.symbolic.shape import coefficients, in_powers, root, tidy
-from backdoor_theory.symbolic.steps import Derivation
 from backdoor_theory.symbolic.symbols import alpha, delta, eta1, eta2, h_mu, h_v, phi, sigma2, tau
+from backdoor_theory.symbolic.working import Derivation
 
 L, prox, f, t, u, E, M_1, M_2 = sympy.symbols("L prox f t u E M_1 M_2", real=True)
 n_eps, d_eps, F_eps, alpha_0 = sympy.symbols("n_epsilon d_epsilon F_epsilon alpha_0", real=True)

@@ -21,8 +21,8 @@ from backdoor_theory.symbolic.derivations.general import (
 )
 from backdoor_theory.symbolic.derivations.variance import COORDINATES, S, variance
 from backdoor_theory.symbolic.shape import Definitions, in_powers, tidy
-from backdoor_theory.symbolic.steps import Derivation
 from backdoor_theory.symbolic.symbols import alpha, alpha_star, h_mu, h_v, h_v_peak
+from backdoor_theory.symbolic.working import Derivation
 
 A_v, C, beta_mu, beta_v = sympy.symbols("A_v C beta_mu beta_v", positive=True)
 

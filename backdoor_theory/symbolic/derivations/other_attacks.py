@@ -8,8 +8,8 @@ from backdoor_theory.symbolic.derivations import general
 from backdoor_theory.symbolic.derivations.general import BETAS, D_proj
 from backdoor_theory.symbolic.derivations.scores import N, Q, V, accuracy
 from backdoor_theory.symbolic.shape import root, tidy
-from backdoor_theory.symbolic.steps import Derivation
 from backdoor_theory.symbolic.symbols import alpha, alpha_star, h_mu, h_v, h_v_peak, lean, phi
+from backdoor_theory.symbolic.working import Derivation
 
 beta = sympy.Symbol("beta", real=True)
 alpha_1, ell_1, ell_best, h_best = sympy.symbols("alpha_1 ell_1 ell_best h_best", positive=True)

@@ -11,8 +11,8 @@ from backdoor_theory.symbolic.derivations.orthogonal import orthogonal
 from backdoor_theory.symbolic.derivations.variance import S, variance
 from backdoor_theory.symbolic.normal import Phi
 from backdoor_theory.symbolic.shape import coefficients, root, tidy, written_out
-from backdoor_theory.symbolic.steps import Derivation
 from backdoor_theory.symbolic.symbols import alpha, b_mu, b_v, g_mumu, g_vv, h_mu, h_v, phi, rho, sigma2, tau
+from backdoor_theory.symbolic.working import Derivation
 
 psi, Q, V = sympy.symbols("psi Q V", positive=True)
 N, N_prime, V_prime, W_0, P, gain = sympy.symbols("N Nprime Vprime W_0 P gain", real=True)

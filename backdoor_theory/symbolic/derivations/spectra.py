@@ -10,8 +10,8 @@ from backdoor_theory.symbolic.derivations.general import PAPER, B, D_proj, fixed
 from backdoor_theory.symbolic.derivations.orthogonal import A_v, C, beta_mu, beta_v, derivatives
 from backdoor_theory.symbolic.derivations.scores import attack
 from backdoor_theory.symbolic.shape import Definitions, coefficients, root, surd, tidy
-from backdoor_theory.symbolic.steps import Derivation
 from backdoor_theory.symbolic.symbols import alpha, h_mu, h_v, kappa, lam, omega, phi, tau, var_mu, var_v
+from backdoor_theory.symbolic.working import Derivation
 
 A_mu, B_v, P_mu, Q_mu, D_eig = sympy.symbols("A_mu B_v P_mu Q_mu D_eig", positive=True)
 

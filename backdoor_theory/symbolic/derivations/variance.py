@@ -9,8 +9,8 @@ from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.derivations.general import ETA, means, peak
 from backdoor_theory.symbolic.normal import Phi
 from backdoor_theory.symbolic.shape import root, tidy
-from backdoor_theory.symbolic.steps import Derivation
 from backdoor_theory.symbolic.symbols import gamma, h_mu, h_v, rho, sigma2, tau, zeta
+from backdoor_theory.symbolic.working import Derivation
 
 eta_mu, eta_v, S = sympy.symbols("eta_mu eta_v S", real=True)
 COORDINATES = Matrix([eta_mu, eta_v])
