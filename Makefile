@@ -7,8 +7,9 @@ demo: .venv/.core
 	$(BIN)/backdoor-theory predict --plot demo.png
 	$(BIN)/backdoor-theory formula alpha-star
 
+# Two workers share the cores, so each gets one thread.
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
