@@ -15,10 +15,14 @@ Rows = NDArray[np.intp]
 EXACT_SIDE = 4096  # A dense matrix is decomposed in full if its smaller side is no longer than this.
 LEADING = 64  # Other matrices get this many eigenvectors, and their other eigenvalues are taken to be equal.
 DENSE_FEATURES, DENSE_VALUES = 1024, 50_000_000  # A sparse matrix within both limits is made dense.
-PSEUDO_ROWS = 4  # Every column is scaled as if so many more rows spanned its range, which tames very rare features.
+PSEUDO_ROWS = 4  # Every column is scaled as if so many more rows spanned its range, so a rare feature is not huge.
 WILD_LENGTH = 20  # A wild row's squared length is so many times the median.
 WILD_RANGES = 3  # It is cut off at so many ranges beyond the other rows.
 LEAST_RIDGE = 0.002
+NEGLIGIBLE = 1e-6  # an eigenvalue, as a share of the largest, that is only rounding in float32
+POWER_STEPS = 3
+MOST_LEVERAGE, LEAST_HELD_OUT = 0.99, 0.1  # These keep a division by 1 − leverage finite, and moderate.
+TINY = 1e-12  # keeps a divisor from being 0
 
 
 def column_ranges(x: Matrix) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
@@ -57,32 +61,36 @@ def _with_wild_rows_cut(x: NDArray[np.floating], z: Singles) -> Singles:
     return standardise(x.clip(low - margin, high + margin))
 
 
+def _lengths_and_diagonal(z: Matrix) -> tuple[Singles, Singles]:
+    """The squared lengths of the rows, and the diagonal of their centred Gram matrix over n."""
+    if isinstance(z, np.ndarray):  # It is centred already.
+        squares = np.einsum("ij,ij->i", z, z)
+        return squares, squares / len(z)
+    squares, mean = z.power(2).sum(axis=1), z.mean(axis=0)
+    return squares, ((squares - 2 * (z @ mean) + mean @ mean) / z.shape[0]).astype(np.float32)
+
+
 class Basis:
     """The standardised rows `z`, and the eigenvalues and eigenvectors `u` of their centred Gram matrix over n."""
 
     def __init__(self, x: Matrix) -> None:
         self.z = z = _with_wild_rows_cut(x, standardise(x)) if isinstance(x, np.ndarray) else standardise(x)
         n, p = z.shape
-        if isinstance(z, np.ndarray):
-            self.squared_lengths = np.einsum("ij,ij->i", z, z)
-            self._diagonal = self.squared_lengths / n  # of the Gram matrix
-        else:
-            mean = z.mean(axis=0)
-            self.squared_lengths = z.power(2).sum(axis=1)
-            self._diagonal = ((self.squared_lengths - 2 * (z @ mean) + mean @ mean) / n).astype(np.float32)
+        self.squared_lengths, self._diagonal = _lengths_and_diagonal(z)
         self.exact = isinstance(z, np.ndarray) and min(n, p) <= EXACT_SIDE
         values, vectors = np.linalg.eigh(z.T @ z / n if p < n else z @ z.T / n) if self.exact else self._leading()
-        keep = values > 1e-6 * max(values[-1], 1)
+        keep = values > NEGLIGIBLE * max(values[-1], 1)
         self.eigenvalues, self.u = values[keep], vectors[:, keep]
-        if self.exact and p < n:
+        if self.exact and p < n:  # The vectors are those of z′z, and z maps them to those of zz′.
             self.u = z @ (self.u / np.sqrt(n * self.eigenvalues))
+        #: The mean of the eigenvalues that were not computed.
         self.other_eigenvalue = max(self._diagonal.sum() - values.sum(), 0) / max(min(n, p) - len(values), 1)
         typical = np.median(values) if self.exact else self.other_eigenvalue
-        # Few rows for each feature make directions look quiet by chance, and the ridge keeps those from standing out.
+        # With few rows for each feature, some variances are low by chance. The ridge keeps those from standing out.
         self.ridge = float(LEAST_RIDGE + typical * min(1, p / n) ** 2)
-        #: Sees quiet directions, and so finds triggers.
+        #: A lightly penalised regression. It uses directions of low variance too, and so finds triggers.
         self.sharp = self._smoother(self.ridge)
-        #: Sees only loud directions, and so tells which class a row resembles apart from any trigger.
+        #: A heavily penalised one. It ignores those, and so tells which class a row resembles apart from any trigger.
         self.blunt = self._smoother(1 + self.ridge + p / n)
 
     def gram(self, columns: Singles) -> Singles:
@@ -93,7 +101,7 @@ class Basis:
     def _leading(self) -> tuple[Singles, Singles]:
         """The leading eigenpairs of the Gram matrix, by subspace iteration."""
         span = np.random.default_rng(0).standard_normal((self.z.shape[0], LEADING), np.float32)
-        for _ in range(3):
+        for _ in range(POWER_STEPS):
             span = np.linalg.qr(self.gram(span)).Q
         values, rotation = np.linalg.eigh(span.T @ self.gram(span))
         return values, span @ rotation
@@ -102,7 +110,7 @@ class Basis:
         other = 0 if self.exact else float(1 / (self.other_eigenvalue + ridge))
         gains = self.eigenvalues / (self.eigenvalues + ridge) - other * self.eigenvalues
         leverage = np.einsum("ij,ij,j->i", self.u, self.u, gains) + other * self._diagonal
-        return Smoother(gains, other, leverage.clip(0, 0.99))
+        return Smoother(gains, other, leverage.clip(0, MOST_LEVERAGE))
 
     def predict(self, smoother: "Smoother", responses: NDArray[np.floating | np.bool_]) -> Singles:
         """For each column of `responses`, the part of each row's fitted value that comes from the other rows."""
@@ -118,7 +126,7 @@ class Basis:
 
     def held_out(self, responses: NDArray[np.floating | np.bool_]) -> Singles:
         """The leave-one-out predictions of the blunt regression, for each column of `responses`."""
-        return self.predict(self.blunt, responses) / (1 - self.blunt.leverage[:, None]).clip(0.1)
+        return self.predict(self.blunt, responses) / (1 - self.blunt.leverage[:, None]).clip(LEAST_HELD_OUT)
 
     def inner(self, rows: Rows) -> Singles:
         """The inner products of the standardised `rows` with all rows."""

@@ -67,7 +67,7 @@ def scan(
         write_without(data, found.rows, cleaned)
     if scores:
         labels = np.array(data.labels.names)[data.labels.codes].tolist()
-        drop = (found.scores >= 0.5).astype(int)
+        drop = np.isin(np.arange(len(labels)), found.rows).astype(int)
         table = to_csv({"row": data.rows, "label": labels, "score": found.scores, "drop": drop})
         scores.write_text(table, encoding="utf-8")
     if picture and found.alarm:

@@ -1,22 +1,36 @@
-"""Decides whether a group of rows is a backdoor. The constants were tuned on real data, clean and poisoned."""
+"""Decides whether a group of rows is a backdoor. The constants were tuned on real data, clean and poisoned.
+
+:mod:`empirics.scanning.groups` explains a row's *load* and its *look*.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, logit
 
-from empirics.scanning.basis import Basis, Mask, Singles
+from empirics.scanning.basis import TINY, Basis, Mask, Singles
 
 LABEL_NOISE = 0.03  # No label is taken to be less likely than this.
 PURITIES = (0.3, 0.7, 0.97)  # the shares of loaded rows that an attacker may have relabelled
-CLEAR_GAP, FEW_INTRUDERS = 0.75, 0.2
 ALARM_APART, ALARM_BLENDED = 12, 25  # the evidence that raises an alarm
-LEAST_POSITION, MOST_POSITION = -0.6, 0.36  # of a group's mean look, where the source's is 0 and the target's is 1
-HIGH, VERY_HIGH = 9, 15  # loads, in standard deviations of the source's
-FAR, FAR_ROWS, FAR_CREDIT = 20, 5, 1.35  # So many rows seldom lie so far out together by nature.
+
+# When a group stands apart from all other rows:
+HIGHEST_OUTSIDE = 0.995  # the quantile that stands for the highest loads outside the group
+CLEAR_GAP = 0.75
+FEW_INTRUDERS = 0.2  # loaded source rows, for each member
+
+# How much of its evidence a group is credited with:
+NOISE_CARRIED_APART, NOISE_CARRIED_BLENDED = 0.6, 0.1  # the shares that also count against an ordinary feature
+LEAST_POSITION, MOST_POSITION = -0.6, 0.36
+EQUAL_LOADS_CREDIT, LEAST_CREDIT = 1.35, 0.5
+LOW, MODERATE, HIGH, VERY_HIGH = 1.2, 4.2, 9, 15  # heights
+FAR, FAR_ROWS, FAR_CREDIT = 20, 5, 1.35  # So many rows seldom lie at such a height together by nature.
+
+# The test for a natural kind of hard rows:
 LARGE_SHARE = 0.2  # of the target class
-CLUMPING = 1.5, 4.5  # What is allowed grows with the height, since a real patch or word does not move all rows alike.
+LEAST_CLUMPING, MOST_CLUMPING = 1.5, 4.5  # More is allowed at a greater height, as a real patch moves rows unequally.
 NEIGHBOURS, SAMPLED_MEMBERS = 5, 100
+SMOOTHING = 0.02  # is added to a share and to its complement, so that their odds are finite
 
 
 @dataclass(frozen=True)
@@ -33,6 +47,11 @@ class Group:
     apart: bool
     evidence: float
 
+    @property
+    def is_strong(self) -> bool:
+        """Whether the evidence is enough for an alarm."""
+        return self.evidence >= (ALARM_APART if self.apart else ALARM_BLENDED)
+
 
 def target_chance(look: Singles, share: float) -> Singles:
     """The probability that a clean row with this look is in the target class, which has this share of the rows."""
@@ -46,49 +65,73 @@ def label_evidence(is_target: Mask, chance: Singles, purity: float) -> Singles:
 
 def weigh(target: Mask, loaded: Mask, load: Singles, chance: Singles) -> Group | None:
     """The target rows among the `loaded` ones, with the evidence that they are a backdoor."""
-    members = loaded & target
+    members, intruders = loaded & target, loaded & ~target
     if members.sum() < 2 or (median := float(np.median(load[members]))) <= 0:
         return None
-    gap, height = 1 - float(np.quantile(load[~members], 0.995)) / median, median / (float(load[~target].std()) + 1e-9)
-    apart = bool(gap >= CLEAR_GAP and (loaded & ~target).sum() < FEW_INTRUDERS * members.sum())
+    height = median / (float(load[~target].std()) + TINY)
+    gap = 1 - float(np.quantile(load[~members], HIGHEST_OUTSIDE)) / median
+    apart = bool(gap >= CLEAR_GAP and intruders.sum() < FEW_INTRUDERS * members.sum())
     look = logit(chance) - logit(target.mean())
-    source_look, target_look = look[~target].mean(), look[target & ~members].mean()
-    position = (look[members].mean() - source_look) / (target_look - source_look + 1e-9)
 
-    # Label noise would leave source rows among the loaded ones. An ordinary feature of the target class would be
-    # found in rows that look like that class, which matters less if the group stands apart.
+    # There are two innocent explanations, and the evidence is that against the likelier one. Label noise would leave
+    # source rows among the loaded ones. An ordinary feature of the target class would be in rows that look like it.
     against_noise = max(label_evidence(target[loaded], chance[loaded], purity).sum() for purity in PURITIES)
-    against_feature = -2 * look[members].sum() + (0.6 if apart else 0.1) * against_noise
-    if (
-        apart
-    ):  # A trigger moves all of its rows alike, and far. Only crafted rows look more like the source than it does.
-        credit = max(1.35 - load[members].std() / median, 0.5) * (1 if height > HIGH else 0.5)
-        credit *= FAR_CREDIT if height > FAR and members.sum() >= FAR_ROWS else 1
-        credit *= position > LEAST_POSITION or height > VERY_HIGH
-    else:  # The search alone finds low groups in any data.
-        credit = np.clip((height - 1.2) / 3, 0, 1) * (LEAST_POSITION < position < MOST_POSITION)
+    carried = NOISE_CARRIED_APART if apart else NOISE_CARRIED_BLENDED
+    against_feature = -2 * look[members].sum() + carried * against_noise
+
+    position = _position(look, members, target)
+    credit = _credit_apart(load[members] / median, height, position) if apart else _credit_blended(height, position)
     return Group(members, load, height, gap, apart, float(credit * min(against_noise, against_feature)))
 
 
-def is_backdoor(group: Group, basis: Basis, target: Mask) -> bool:
-    """Whether the evidence is enough. Only a small group that stands apart, as crafted rows do, may be a clump."""
-    if group.evidence < (ALARM_APART if group.apart else ALARM_BLENDED):
-        return False
+def _position(look: Singles, members: Mask, target: Mask) -> float:
+    """The members' mean look, on a scale where the source's is 0 and that of the other target rows is 1."""
+    source_look, target_look = look[~target].mean(), look[target & ~members].mean()
+    return float((look[members].mean() - source_look) / (target_look - source_look + TINY))
+
+
+def _credit_apart(relative_loads: Singles, height: float, position: float) -> float:
+    """A trigger moves all of its rows equally, and far."""
+    # Only crafted rows look more like the source than the source does, and those lie very high.
+    if position <= LEAST_POSITION and height <= VERY_HIGH:
+        return 0
+    credit = max(EQUAL_LOADS_CREDIT - float(relative_loads.std()), LEAST_CREDIT)
+    if height <= HIGH:
+        return credit / 2
+    return credit * FAR_CREDIT if height > FAR and len(relative_loads) >= FAR_ROWS else credit
+
+
+def _credit_blended(height: float, position: float) -> float:
+    """The rows must look like the source. The search finds low groups in any data, so those get little credit."""
+    return float(np.interp(height, [LOW, MODERATE], [0, 1])) if LEAST_POSITION < position < MOST_POSITION else 0
+
+
+def is_natural(group: Group, basis: Basis, target: Mask, source: Mask) -> bool:
+    """Whether the group is a kind of hard rows, which are one another's neighbours, and no sample of the source.
+
+    Crafted rows are neighbours too, so a small group that stands apart is never taken to be natural.
+    """
     if group.apart and group.members.sum() < LARGE_SHARE * target.sum():
-        return True
-    return bool(clumping(group.members, basis, ~target) <= np.clip(group.height - 1.5, *CLUMPING))
+        return False
+    allowed = np.clip(group.height - LEAST_CLUMPING, LEAST_CLUMPING, MOST_CLUMPING)
+    return bool(_clumping(group.members, basis, source) > allowed)
 
 
-def clumping(members: Mask, basis: Basis, source: Mask) -> float:
+def _clumping(members: Mask, basis: Basis, source: Mask) -> float:
     """By what factor the odds that a member's neighbour is a member exceed chance, once the shared shift is removed.
 
-    Relabelled rows are a sample of the source class, and give about 1. A natural kind of hard rows gives more.
+    Relabelled rows are a sample of the source class, and give about 1.
     """
     shift = basis.z.T @ (members / members.sum() - source / source.sum()).astype(np.float32)
-    along = basis.z @ (shift / (np.linalg.norm(shift) + 1e-12))
+    along = basis.z @ (shift / (np.linalg.norm(shift) + TINY))
     rows = np.flatnonzero(members)[:: 1 + members.sum() // SAMPLED_MEMBERS]
+    # These are the squared distances across the shift, less a constant for each of the rows.
     distances = basis.squared_lengths - along**2 - 2 * (basis.inner(rows) - np.outer(along[rows], along))
-    distances[:, ~source & ~members] = distances[np.arange(len(rows)), rows] = np.inf
-    found = members[np.argpartition(distances, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]].mean()
-    expected = members.sum() / (members.sum() + source.sum())
-    return float((found + 0.02) / (1.02 - found) / ((expected + 0.02) / (1.02 - expected)))
+    distances[:, ~source & ~members] = np.inf
+    distances[np.arange(len(rows)), rows] = np.inf
+    neighbours = np.argpartition(distances, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
+    return _odds(members[neighbours].mean()) / _odds(members.sum() / (members.sum() + source.sum()))
+
+
+def _odds(share: float) -> float:
+    return float((share + SMOOTHING) / (1 - share + SMOOTHING))

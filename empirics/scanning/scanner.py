@@ -9,7 +9,8 @@ from backdoor_theory.errors import InputError
 from backdoor_theory.spelling import listing
 from empirics.scanning.basis import Matrix
 from empirics.scanning.report import Backdoor, Scan
-from empirics.scanning.search import FEWEST_ROWS, Suspects, search
+from empirics.scanning.search import FEWEST_ROWS, search
+from empirics.scanning.suspects import Suspects
 from empirics.scanning.trigger import column_variances, estimate_trigger
 
 
@@ -42,5 +43,5 @@ def _backdoor(x: Matrix, labels: validation.Labels, suspects: Suspects) -> Backd
     trigger = estimate_trigger(x, suspects.rows, suspects.chances, np.flatnonzero(labels.codes == suspects.source))
     spread = np.sqrt(column_variances(x))
     deviations = np.divide(trigger, spread, out=np.zeros_like(trigger), where=spread > 0)
-    source, target = labels.classes[[suspects.source, suspects.target]].tolist()
+    source, target = labels.classes[np.array([suspects.source, suspects.target])].tolist()
     return Backdoor(source, target, suspects.rows, trigger, deviations, suspects.evidence)
