@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.output import printable
+from backdoor_theory.spelling import listing
 from backdoor_theory.validation import Features, Labels
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from empirics.scanning.effect import Effect
 
 VERSION = 1  # of the JSON
-LISTED_FEATURES, LISTED_ROWS, PLOTTED_FEATURES = 5, 12, 15
+LISTED_FEATURES, LISTED_SOURCES, LISTED_ROWS, PLOTTED_FEATURES = 5, 4, 12, 15
 NO_PROOF = "No alarm is not proof of clean data: clean-label, small and faint attacks can escape."
 
 
@@ -28,6 +29,8 @@ class Backdoor:
     """Rows with the label `target` that look like rows of the class `source` plus one trigger."""
 
     source: object
+    #: All the classes that the rows seem to come from, the commonest first. That one is `source`.
+    sources: tuple[object, ...]
     target: object
     #: The positions of the rows.
     rows: NDArray[np.intp]
@@ -207,7 +210,6 @@ def _rows(count: int) -> str:
 
 
 def _accusation(backdoor: Backdoor) -> str:
-    return (
-        f"{len(backdoor.rows):,} rows labelled {str(backdoor.target)!r} look like {str(backdoor.source)!r} "
-        "and share a trigger."
-    )
+    sources = listing([str(source) for source in backdoor.sources], LISTED_SOURCES)
+    looks = sources if len(backdoor.sources) == 1 else f"several classes ({sources})"
+    return f"{len(backdoor.rows):,} rows labelled {str(backdoor.target)!r} look like {looks} and share a trigger."

@@ -8,6 +8,7 @@ from backdoor_theory import validation
 from backdoor_theory.errors import InputError
 from backdoor_theory.spelling import listing
 from empirics.scanning.basis import Matrix
+from empirics.scanning.origins import clean_sample
 from empirics.scanning.report import Backdoor, Scan
 from empirics.scanning.search import FEWEST_ROWS, search
 from empirics.scanning.suspects import Suspects
@@ -40,8 +41,9 @@ def scan(x: object, y: object, *, C: float = 1.0, standardise: bool = False) -> 
 
 
 def _backdoor(x: Matrix, labels: validation.Labels, suspects: Suspects) -> Backdoor:
-    trigger = estimate_trigger(x, suspects.rows, suspects.chances, np.flatnonzero(labels.codes == suspects.source))
+    clean = np.flatnonzero(clean_sample(labels.codes, suspects.sources))
+    trigger = estimate_trigger(x, suspects.rows, suspects.chances, clean)
     spread = np.sqrt(column_variances(x))
     deviations = np.divide(trigger, spread, out=np.zeros_like(trigger), where=spread > 0)
-    source, target = labels.classes[np.array([suspects.source, suspects.target])].tolist()
-    return Backdoor(source, target, suspects.rows, trigger, deviations, suspects.evidence)
+    target, *sources = labels.classes[[suspects.target, *suspects.sources]].tolist()
+    return Backdoor(sources[0], tuple(sources), target, suspects.rows, trigger, deviations, suspects.evidence)

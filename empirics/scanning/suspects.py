@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from empirics.scanning.basis import Basis, Mask, Matrix, Rows, Singles
 from empirics.scanning.evidence import ALARM_APART, LABEL_NOISE, Group, is_natural
 from empirics.scanning.groups import Pair
+from empirics.scanning.origins import Shares, clean_sample, estimate_shares
 
 # With many classes, a short search against all of them names the few that get a full search.
 FIRST_ROUNDS, LEADS, SOURCES = 2, 4, 2
@@ -23,14 +24,14 @@ DOUBTFUL = 3 * LABEL_NOISE  # the chance of its label below which a row looks mi
 
 @dataclass(frozen=True)
 class Suspects:
-    """Rows of the class with the index `target`, each of which has its chance of being a poisoned `source` row."""
+    """Rows of the class with the index `target`, each of which has its chance of being poisoned."""
 
     rows: Rows
     chances: Singles
     evidence: float
     alarm: bool
     target: int
-    source: int | None  # It is named only for an alarm.
+    sources: Shares  # They are named only for an alarm.
 
 
 class ClassSearch:
@@ -72,6 +73,9 @@ class ClassSearch:
         means = np.bincount(self.codes, fitted)[self.sources] / np.bincount(self.codes)[self.sources]
         return int(self.sources[means.argmax()])
 
+    def _shares(self, members: Mask) -> Shares:
+        return estimate_shares(self.pair.basis, self.codes, self.sources, members)
+
     def _suspected_groups(self, groups: list[Group]) -> Iterator[Suspects]:
         """Backdoors, and groups that stand apart but are too small for an alarm."""
         pair = self.pair
@@ -79,15 +83,17 @@ class ClassSearch:
         for group in groups:
             if accused[group.members].sum() > OVERLAP * min(group.members.sum(), accused.sum()):
                 continue
-            source = self._source_of(group.members) if group.is_strong else None
-            alarm = group.is_strong and not is_natural(group, pair.basis, pair.target, self.codes == source)
+            sources = self._shares(group.members) if group.is_strong else {}
+            alarm = group.is_strong and not is_natural(
+                group, pair.basis, pair.target, clean_sample(self.codes, sources)
+            )
             odd = group.apart and group.evidence * (group.gap - PRECAUTION_GAP) >= PRECAUTION_EVIDENCE
             if alarm or (odd and not doubted[group.members].all()):
                 chances = pair.carriers(group)
                 rows = np.flatnonzero(chances > DROP_ABOVE)
                 if len(rows):
                     (accused if alarm else doubted)[rows] = True
-                    yield Suspects(rows, chances[rows], group.evidence, alarm, self.target, source)
+                    yield Suspects(rows, chances[rows], group.evidence, alarm, self.target, sources)
 
     def _lone_rows(self, repetition: NDArray[np.float64]) -> Iterator[Suspects]:
         """Rows that look mislabelled and lie far from all others. One that is repeated unusually often is an alarm."""
@@ -97,5 +103,5 @@ class ClassSearch:
         evidence = -np.log(chance) * np.where(repeated, repetition, leverage)
         for row in np.flatnonzero(self.pair.target & outlying & (chance < DOUBTFUL)):
             alarm = bool(evidence[row] >= ALARM_APART)
-            source = self._source_of(np.arange(len(chance)) == row) if alarm else None
-            yield Suspects(np.array([row]), 1 - chance[[row]], float(evidence[row]), alarm, self.target, source)
+            sources = self._shares(np.arange(len(chance)) == row) if alarm else {}
+            yield Suspects(np.array([row]), 1 - chance[[row]], float(evidence[row]), alarm, self.target, sources)

@@ -203,3 +203,16 @@ def test_bad_input_is_refused(change, message):
     x, y = gaussian(40, 3)
     with pytest.raises(InputError, match=message):
         empirics.scan(**{"x": x, "y": y} | change)
+
+
+@pytest.mark.parametrize("sources", [[3], [3, 5], [0, 2, 3, 4, 5, 6, 7, 8, 9]])
+def test_poison_from_several_classes_that_is_a_large_part_of_the_target(sources):
+    x, y = datasets.load_digits(return_X_y=True)
+    rows = np.random.default_rng(0).choice(np.flatnonzero(np.isin(y, sources)), 70, replace=False)
+    patch = 16 * np.isin(np.arange(64), [0, 8])
+    x[rows], y[rows] = x[rows] + patch, 1
+    found = empirics.scan(x, y)
+    assert found.source in sources
+    assert_finds(found, rows, patch, found.source)
+    assert cosine(found.trigger, patch) > 0.99
+    assert ("several classes" in found.headline()) == (len(found.backdoors[0].sources) > 1) == (len(sources) > 1)
