@@ -7,11 +7,13 @@ times slower, and its precision belongs to the caller.
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from decimal import Decimal
 from functools import reduce
 from numbers import Rational
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,7 +26,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 COMPILABLE: list[Callable[..., Any]] = []
 ELEMENTARY: dict[Callable[..., Any], str] = {}
 WORTH_IMPORTING_SCIPY = 20_000  # values; the import takes as long as a million calls of math.erfc
-POINTS = 16_384  # at a time in `blockwise`, so that the temporaries stay in the processor's cache
 
 
 def precision(digits: int) -> AbstractContextManager[Any]:
@@ -35,8 +36,7 @@ def precision(digits: int) -> AbstractContextManager[Any]:
 
 
 def is_precise(x: Values) -> bool:
-    dtype = getattr(x, "dtype", None)
-    return type(x).__name__ == "mpfr" or (np.asarray(x).dtype if dtype is None else dtype).hasobject
+    return type(x).__name__ == "mpfr" or np.asarray(x).dtype.hasobject
 
 
 def working_digits(model: Values) -> float:
@@ -127,6 +127,15 @@ def to_mpmath(values: Array) -> Array:
     return np.asarray(np.frompyfunc(convert, 1, 1)(values), dtype=object)
 
 
+def compiled_source() -> dict[Path, bytes]:
+    """Every file that cached compiled code can depend on, as it is on disk now."""
+    names = "arithmetic", "theorem", "losses/loss", "model/correction", "model/spectrum", "solver/*"
+    return {path: path.read_bytes() for name in names for path in sorted(Path(__file__).parent.glob(f"{name}.py"))}
+
+
+SOURCE_AT_IMPORT = compiled_source()  # each of those files imports this one, so none of them was loaded earlier
+
+
 def compilable(function: Function) -> Function:
     """Mark a function that compiled code calls. It stays plain Python, and numba is not imported."""
     COMPILABLE.append(function)
@@ -139,9 +148,7 @@ def _elementwise(name: str, on_doubles: Callable[..., Any]) -> Callable[..., Any
     def function(x: Any, *more: Any) -> Any:
         if isinstance(x, float) or not is_precise(x):
             return on_doubles(x, *more)
-        import gmpy2
-
-        on_precise = getattr(gmpy2, name)
+        on_precise = getattr(sys.modules["gmpy2"], name)  # it has been imported to make x
         return np.frompyfunc(on_precise, 1 + len(more), 1)(x, *more) if hasattr(x, "shape") else on_precise(x, *more)
 
     ELEMENTARY[function] = name
@@ -163,9 +170,7 @@ log = _elementwise("log", np.log)
 log1p = _elementwise("log1p", np.log1p)
 sqrt = _elementwise("sqrt", np.sqrt)
 hypot = _elementwise("hypot", np.hypot)
-sin = _elementwise("sin", np.sin)
 acos = _elementwise("acos", np.arccos)
-sinh = _elementwise("sinh", np.sinh)
 asinh = _elementwise("asinh", np.arcsinh)
 erfc = _elementwise("erfc", _erfc)
 
@@ -182,18 +187,3 @@ def total(terms: Iterable[Array]) -> Array:
 
 def pi(model: Values) -> Array:
     return acos(like(model, -1))
-
-
-def blockwise(function: Callable[..., Sequence[Array]], *arrays: Array) -> list[Array]:
-    """`function` of the broadcast `arrays`, a block of points at a time. What is constant is never spread out."""
-    shape = np.broadcast_shapes(*(a.shape for a in arrays))
-    size = int(np.prod(shape))
-    flat = [a.reshape(1) if a.size == 1 else np.broadcast_to(a, shape).reshape(-1) for a in arrays]
-    results: list[Array] = []
-    for start in range(0, size, POINTS):
-        parts = function(*(a if len(a) == 1 else a[start : start + POINTS] for a in flat))
-        results = results or [part if len(part) == 1 else np.empty(size, part.dtype) for part in parts]
-        for result, part in zip(results, parts, strict=True):
-            if len(result) == size:
-                result[start : start + POINTS] = part
-    return [r.reshape(shape if len(r) == size else ()) for r in results]

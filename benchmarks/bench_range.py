@@ -8,7 +8,7 @@ of the spectra have an intercept and unequal classes.
 
 The least accurate point of each spectrum, by its own estimate, and one other are solved again with `digits=15`, which
 gives the measured error. Theorem 1 has no root where the best SVM is the constant θ = 0. A point counts as such if a
-loss within 0.01 of the hinge has a σ² below 1e-3 there, and one within 0.001 a σ² that is 30 times smaller still.
+loss within 1e-5 of the hinge has a σ² below 1e-8 there, and one within 1e-6 a σ² that is 30 times smaller still.
 """
 
 from functools import partial
@@ -77,7 +77,7 @@ def rounded_hinge(width):
 
 def is_constant(geometry, setting, smoothed):
     wide, narrow = (bt.solve(geometry, loss, intercept=True, errors="nan", **setting).sigma2 for loss in smoothed)
-    return (wide < 1e-3) & (narrow <= wide / 30)
+    return (wide < 1e-8) & (narrow <= wide / 30)
 
 
 def survey(loss, rng, draws, smoothed):
@@ -107,7 +107,7 @@ def survey(loss, rng, draws, smoothed):
 
 
 def run():
-    rng, smoothed = np.random.default_rng(0), [rounded_hinge("1/100"), rounded_hinge("1/1000")]
+    rng, smoothed = np.random.default_rng(0), [rounded_hinge("1/100000"), rounded_hinge("1/1000000")]
     losses = bt.Loss.names
     yield (
         "The paper's attack. Errors are relative, over all fields:",

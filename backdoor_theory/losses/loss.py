@@ -26,7 +26,7 @@ class Loss:
     derivatives: Callable[[Array], tuple[Array, Array]] = field(repr=False)
     #: The same for one ``np.float64``, as a plain function that numba compiles with ``error_model="numpy"``.
     kernel: Callable[[Array], tuple[Array, Array]] = field(repr=False)
-    #: Whether L′ ≤ 0 everywhere, so that the loss has no wish for a margin to be smaller.
+    #: Whether L′ ≤ 0 everywhere, so that a larger margin never costs more.
     decreasing: bool = field(default=True, repr=False)
     #: The kinks from left to right.
     kinks: tuple[Kink, ...] = field(default=(), repr=False)
@@ -94,7 +94,7 @@ def _exponential(t: Array) -> tuple[Array, Array]:
 
 
 def _algebraic(t: Array) -> tuple[Array, Array]:
-    """In the angle whose tangent is |t|, which is found without squaring a large t."""
+    """With the sine and cosine of the angle whose tangent is |t|, which are found without squaring a large t."""
     adjacent = 1 / (1 + abs(t))
     opposite = abs(t) * adjacent
     scale = 1 / sqrt(adjacent * adjacent + opposite * opposite)

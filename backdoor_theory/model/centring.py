@@ -4,6 +4,7 @@ The theory puts the classes at ±μ. A model without an intercept behaves differ
 away from the origin, so for such data neither the theory nor the training may assume that there is no intercept.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -52,7 +53,7 @@ def is_off_centre(x: NDArray[np.floating], target: NDArray[np.bool_], kept: NDAr
 
 
 def _exceeds_noise(x: NDArray[np.floating], target: NDArray[np.bool_]) -> bool:
-    """It takes three passes over `x`, and no decomposition."""
+    """Whether any of three tests finds the midpoint away from 0. They need only three passes over `x`."""
     classes = np.array([~target, target])
     sizes, rows = classes.sum(axis=1), len(x)
     if sizes.min() < 2:
@@ -74,14 +75,17 @@ def _exceeds_noise(x: NDArray[np.floating], target: NDArray[np.bool_]) -> bool:
     if np.sum((centre - imbalance * mu) ** 2) < SUBTRACTED * noise * trace:
         return bool(abs(imbalance) > BALANCE_ERRORS / np.sqrt(rows) and np.linalg.norm(centre) > NEGLIGIBLE_SHIFT)
 
-    few = x[:: -(-rows // PAIRED_ROWS)] / units - centre
-    trace_of_square = np.mean((few @ few.T)[np.triu_indices(len(few), 1)] ** 2)
+    # The first test is of each feature alone.
     if abs(centre).max() > np.sqrt(noise) * (SHIFT_ERRORS + np.sqrt(2 * np.log(len(centre)))) + NEGLIGIBLE_SHIFT:
         return True
+
+    # The second is of the squared length, which by chance has the mean noise·tr C and the variance 2·noise²·tr C².
+    few = x[:: math.ceil(rows / PAIRED_ROWS)] / units - centre
+    trace_of_square = np.mean((few @ few.T)[np.triu_indices(len(few), 1)] ** 2)
     if centre @ centre > noise * (trace + LENGTH_ERRORS * np.sqrt(2 * trace_of_square)) + NEGLIGIBLE_SHIFT**2:
         return True
 
-    # A short midpoint still matters if it lies along μ. With unequal classes, their errors are correlated.
+    # The third is of the part along μ, which shifts every margin. With unequal classes, the two errors are correlated.
     shift = centre @ mu - imbalance * noise * np.sum(within / units**2)
     margins = x @ (mu / units).astype(x.dtype)
     spread = np.sqrt(sizes @ [np.var(margins[members], dtype=float) for members in classes] / (rows - 2))

@@ -1,8 +1,8 @@
 """The sums over the spectrum that Theorem 1 needs, and their slopes, with the noise of a sample corrected.
 
 For true moments, t is τ and the sums are those of `theorem.resolvent`. For a sample with m degrees of freedom and the
-covariance Ĉ, take e = λ(λ + tĈ)⁻¹ over m slots, with e = 1 in those beyond the rank. Then τ/t is the mean of e,
-dτ/dt is the mean of e², and the sums of the true moments follow from those of the sample's at t.
+covariance Ĉ, take the m numbers e_k = λ/(λ + t·s_k) for its eigenvalues s_k, padded with zeros. Then τ/t is the mean
+of e, dτ/dt is the mean of e², and the sums of the true moments follow from those of the sample at t.
 """
 
 from typing import NamedTuple
@@ -10,8 +10,6 @@ from typing import NamedTuple
 from backdoor_theory import theorem
 from backdoor_theory.arithmetic import Array, Real, compilable, dot
 from backdoor_theory.model.spectrum import Summary
-
-FEW_FREE_SLOTS = 10  # with fewer degrees of freedom left over, a sample says nothing about a larger one
 
 
 class Sums(NamedTuple):
@@ -34,7 +32,7 @@ def sums(data: Summary, lam: Real, t: Real, scratch: Array, G: Array, A: Array) 
         squares[k] = R[k] * R[k]
     ratio = (lam * dot(data.counts, R) + (m - data.rank)) / m
     rate = (lam * lam * dot(data.counts, squares) + (m - data.rank)) / m
-    # Both are m·Var(e)/t². Each cancels where the other does not.
+    # Both forms equal m·Var(e)/t². The one is chosen that does not lose digits to cancellation.
     spread = tr_C2R2 - tr_CR * tr_CR / m if ratio > 0.5 else (rate - ratio * ratio) * m / (t * t)
     true = Sums(t * ratio, tr_CR / ratio, spread / (ratio * ratio * rate), ratio, rate)
     for i in range(len(A)):
@@ -84,13 +82,13 @@ def slopes(
 
 
 @compilable
-def free_slots(data: Summary, at: Sums) -> Real:
+def spare_freedom(data: Summary, at: Sums) -> Real:
     """The degrees of freedom that a fit leaves over in the sample."""
     return data.freedom * at.ratio * at.ratio / at.rate
 
 
 @compilable
-def doubt(data: Summary, at: Sums) -> Real:
+def a_mumu_error(data: Summary, at: Sums) -> Real:
     """A rough standard error of the corrected A[0, 0], which is μ'RCRμ."""
-    terms = min(free_slots(data, at), at.tr_CR * at.tr_CR / (at.tr_C2R2 + 1e-300) + 1)
+    terms = min(spare_freedom(data, at), at.tr_CR * at.tr_CR / (at.tr_C2R2 + 1e-300) + 1)
     return at.tr_C2R2 * (2 / terms) ** 0.5 / (data.freedom + 2)

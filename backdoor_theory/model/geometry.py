@@ -48,7 +48,7 @@ class Geometry:
     _source: "_Source | None" = None
     _given: "_Given | None" = None
     _axes: Literal["given", "first two", "unknown"] = "given"  # what the eigenvectors are, without a `basis`
-    _precise: dict[bool, tuple[int, eigen.Precise, eigen.Precise]] = field(default_factory=dict, init=False)
+    _precise: dict[bool, tuple[int, Summary]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         for array in (self.eigenvalues, self.multiplicities, self.mean, self.trigger):
@@ -103,7 +103,7 @@ class Geometry:
         """From a clean sample: rows `x`, and labels `y` of two classes. It takes whatever `empirics.audit` takes.
 
         :param trigger: it must not have been computed from these rows. ``"quietest"`` sets some rows aside, and chooses
-            the direction of least variance on them.
+            the direction of least variance on them, among the features that are not categories.
         :param target: the label of class +1; by default the larger one.
         :param correct: whether to correct for the noise of the sample, so that predictions describe new data. Repeated
             rows then count once. ``False`` takes the sample's moments for the true ones, as the paper does.
@@ -126,9 +126,11 @@ class Geometry:
         distinct = len(rows)
 
         if isinstance(trigger, str) and trigger == "quietest":
-            trigger, left = triggers.quietest(rows, members)
+            trigger, left = triggers.quietest(rows, members, ~table.layout.one_hot)
             rows, members = rows[left], members[left]
             notes.append(f"{distinct - len(rows):,} rows chose the trigger, and {len(rows):,} others gave the moments.")
+            if table.layout.columns:
+                notes.append(triggers.largest_entries(trigger, table.layout.names))
         v = _unit(table.layout.triggers(trigger), rows.shape[1])
         if correct:
             triggers.check_each_class(rows, members, v)
@@ -267,18 +269,19 @@ class Geometry:
         """
         return self._given or _Given(self.eigenvalues, self.mean, self.trigger)
 
-    def exact(self, exact: bool) -> tuple[eigen.Precise, eigen.Precise]:
-        """`eigenvalues` and `vectors` at the working precision, from the numbers as given if `exact`, else the doubles.
+    def precise_summary(self, as_written: bool) -> Summary:
+        """`summary` at the working precision or a higher one, from the numbers `as_written`, or else from the doubles.
 
         :meta private:
         """
         import gmpy2
 
         bits = gmpy2.get_context().precision
-        if exact not in self._precise or self._precise[exact][0] < bits:
-            given = self.given if exact else _Given(self.eigenvalues, self.mean, self.trigger)
-            self._precise[exact] = bits, *given.in_eigenbasis()
-        return self._precise[exact][1:]
+        if as_written not in self._precise or self._precise[as_written][0] < bits:
+            given = self.given if as_written else _Given(self.eigenvalues, self.mean, self.trigger)
+            eigenvalues, vectors = given.in_eigenbasis()
+            self._precise[as_written] = bits, summarise(eigenvalues, precise(self.multiplicities), vectors, self.sample)
+        return self._precise[as_written][1]
 
     @cached_property
     def summary(self) -> Summary:

@@ -10,7 +10,7 @@ from backdoor_theory.validation import Floats
 
 #: An independent trigger on Gaussian rows is refused with at most this chance.
 FALSE_ALARM = 1e-6
-#: A dependence is let pass if it biases the sums of Theorem 1 by less than this share.
+#: A dependence is accepted if it biases the sums of Theorem 1 by less than this share.
 TOLERATED_BIAS = 0.05
 #: Real rows are not Gaussian, so a chance correlation may fall to this share of its expected size: a simple trigger,
 #: which has few different entries, may be a rare feature that only a few rows have.
@@ -21,16 +21,17 @@ FLAT = 1e-8
 ROWS_PER_FEATURE = 1.2
 
 
-def quietest(x: Floats, target: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.bool_]]:
-    """A direction of least variance within the classes, and the rows that are left over after choosing it."""
-    p = x.shape[1]
+def quietest(x: Floats, target: NDArray[np.bool_], free: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.bool_]]:
+    """A direction of least variance within the classes, in the `free` features, and the rows not used to choose it."""
+    if not (p := int(free.sum())):
+        raise InputError('trigger="quietest" needs a numeric column, since a trigger cannot add to a category')
     every = 2 if len(x) / 2 > ROWS_PER_FEATURE * p + 2 else 4
     chooses = np.zeros(len(x), bool)
     for members in (~target, target):
         if members.sum() < 2 * every:
             raise InputError(f'trigger="quietest" needs {2 * every} rows of each class; got {members.sum()}')
         chooses[np.random.default_rng(0).permutation(np.flatnonzero(members))[::every]] = True
-    means, eigenvalues, basis = eigen.of_classes(x[chooses], target[chooses])
+    means, eigenvalues, basis = eigen.of_classes(x[np.ix_(chooses, free)], target[chooses])
     if len(eigenvalues) == p:
         v = basis[:, 0]
     else:
@@ -39,7 +40,16 @@ def quietest(x: Floats, target: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.b
         feature = np.argmin(variances if every == 4 else (basis**2).sum(axis=1))
         ridge = np.median(eigenvalues) if every == 4 and len(eigenvalues) else 0
         v = (np.arange(p) == feature) - basis @ (basis[feature] * eigenvalues / (eigenvalues + ridge))
-    return (-v if v @ (means[1] - means[0]) < 0 else v), ~chooses
+    trigger = np.zeros(len(free))
+    trigger[free] = -v if v @ (means[1] - means[0]) < 0 else v
+    return trigger, ~chooses
+
+
+def largest_entries(trigger: Floats, names: list[str]) -> str:
+    """A sentence that says which features a trigger changes most."""
+    v = trigger / np.linalg.norm(trigger)
+    largest = [i for i in np.argsort(-abs(v))[:3] if abs(v[i]) >= abs(v).max() / 10]
+    return f"The largest entries of the unit trigger are {', '.join(f'{v[i]:+.2f} in {names[i]!r}' for i in largest)}."
 
 
 def check_independent(eigenvalues: Floats, basis: Floats, vectors: Floats, sample: Sample) -> None:
@@ -63,7 +73,10 @@ def check_independent(eigenvalues: Floats, basis: Floats, vectors: Floats, sampl
 
 
 def check_each_class(x: Floats, target: NDArray[np.bool_], triggers: Floats) -> None:
-    """Refuse triggers that were evidently computed from the rows of one class. Only far quieter classes are tried."""
+    """Refuse triggers that were evidently computed from the rows of one class.
+
+    A class is tested only if its variance along a trigger is less than half of that of the other class.
+    """
     along = x @ np.atleast_2d(triggers).T
     for members in (~target, target):
         if np.any(along[members].var(axis=0) < along[~members].var(axis=0) / 2):

@@ -44,7 +44,7 @@ def large_alpha_h_v(
     working = (digits or 16) + 2 * GUARD
     with precision(working):
         f = limit._roots.fields.map(precise)
-        G = sums_at(limit._problem, limit._parameters.map(precise), f.t).G
+        G = sums_at(limit._problem, limit._parameters.map(precise), f.t)[0].G
         if np.any(G[0, 1] * G[0, 1] > 1e-24 * G[0, 0] * G[1, 1]):
             raise InputError("the large-α forms need a trigger that is orthogonal to the mean, with g_μv = 0")
         h_v = _form(limit.loss, f, precise(phi) * G[1, 1], precise(alpha), working)
@@ -52,13 +52,13 @@ def large_alpha_h_v(
 
 
 @np.errstate(all="ignore")
-def _form(loss: Loss, f: Fields, pull: Array, alpha: Array, working: int) -> Array:
+def _form(loss: Loss, f: Fields, phi_g_vv: Array, alpha: Array, working: int) -> Array:
     far = precise([10**5, 10**6])
     slope, curvature = loss.derivatives(far)
     k = curvature / -slope
     if k[1] > 0 and abs(k[0] / k[1] - 1) < 1e-20:
         k = k[1]
-        level = log(-slope[1] * k * pull * alpha * alpha) + k * (far[1] + f.h[0] - f.intercept + k * f.sigma2 / 2)
+        level = log(-slope[1] * k * phi_g_vv * alpha * alpha) + k * (far[1] + f.h[0] - f.intercept + k * f.sigma2 / 2)
         w = log1p(exp(level))
         for _ in range(20):  # Newton on w + log w = level
             w = w * (1 + level - log(w)) / (1 + w)
@@ -67,5 +67,5 @@ def _form(loss: Loss, f: Fields, pull: Array, alpha: Array, working: int) -> Arr
     slope, curvature = loss.derivatives(far)
     power = far * curvature / -slope
     if power[1] > 1 and abs(power[0] / power[1] - 1) < 1e-12:
-        return (-slope[1] * far[1] ** power[1] * pull * alpha * alpha) ** (1 / (1 + power[1])) / alpha
+        return (-slope[1] * far[1] ** power[1] * phi_g_vv * alpha * alpha) ** (1 / (1 + power[1])) / alpha
     raise InputError(f"the slope of the {loss.name} loss decays neither like e^(−kt) nor like t^(−1−ε)")

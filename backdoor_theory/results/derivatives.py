@@ -13,6 +13,7 @@ from backdoor_theory.solver.points import ERROR
 from backdoor_theory.solver.problem import PINS, Parameters, Problem
 from backdoor_theory.solver.refine import GUARD, confirm
 from backdoor_theory.solver.roots import Fields, Roots, solve_rows, sums_at
+from backdoor_theory.solver.workspace import INVERSE_N, LAM
 
 #: A central difference of fourth order: the steps, and twelve times their weights.
 STENCIL = ((-2, 1), (-1, -8), (1, 8), (2, -1))
@@ -50,26 +51,25 @@ class Points:
         problem, p = self.problem, self.p
         directions = problem.directions(p, wrt)
         f, df = self.slopes(directions)
-        if of == "sigma2_terms":
-            s, inverse_n = sums_at(problem, p, f.t), problem.inverse_n(p)
-            ds = sums_at(problem, p, f.t, directions[:, 1], df.t)
-            moved = (directions[:, 1] != 0) | (df.t != 0)
-            by_fields, by_sums = rates.variance_terms(s, inverse_n, df, f), rates.variance_terms(ds, inverse_n, f, f)
-            terms = np.array(by_fields) * [[2], [2], [2], [1]] + np.array(by_sums) * moved
-            terms[-1] += f.gamma * s.tr_C2R2 * directions[:, 0]
-            return terms.T
-        return slope_of(of, p, f, rates.in_the_limit(df, self.regime, 0), wrt)[:, None]
+        if of != "sigma2_terms":
+            return slope_of(of, p, f, rates.in_the_limit(df, self.regime, 0), wrt)[:, None]
+        # The product rule. The first three terms are quadratic in w, and the last is γ·tr[C²R²]/n.
+        (s, ds), inverse_n = sums_at(problem, p, f.t, directions[:, LAM], df.t), problem.inverse_n(p)
+        by_fields, by_sums = rates.variance_terms(s, inverse_n, df, f), rates.variance_terms(ds, inverse_n, f, f)
+        terms = np.array(by_fields) * [[2], [2], [2], [1]] + np.array(by_sums)
+        terms[-1] += f.gamma * s.tr_C2R2 * directions[:, INVERSE_N]
+        return terms.T
 
     def along_peak(self, of: str, wrt: str, height: "Points", curve: str) -> Array:
         """The same as α stays on the peak of `curve`. There dα*/dp = −H_αp/H_αα, for the height H at `height`."""
         alpha = height.p["alpha"]
         step = alpha * like(alpha, 10) ** -int(working_digits(alpha) / 5)
 
-        def bend(wrt: str) -> Array:
+        def mixed_derivative(wrt: str) -> Array:
             moved = ((replace(height, p=height.p.having(alpha=alpha + k * step)), weight) for k, weight in STENCIL)
             return total(weight * points.partial(curve, wrt) for points, weight in moved)
 
-        motion = -bend(wrt) / bend("alpha")
+        motion = -mixed_derivative(wrt) / mixed_derivative("alpha")
         return motion if of == "alpha" else self.partial(of, wrt) + self.partial(of, "alpha") * motion
 
 

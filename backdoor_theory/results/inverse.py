@@ -1,5 +1,6 @@
 """The inverse questions: how little poison is enough, which penalty defends best, and when the data are separable."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
@@ -145,9 +146,10 @@ def _least_phi(problem: Problem, p: Parameters, wanted: Array) -> Array:
     """Newton's method on the peak's score in x = log φ, within a bracket. NaN where no φ reaches the score `wanted`."""
     assert problem.attack
     most = np.log(ALMOST_ALL * (p["positive"] if problem.attack.source > 0 else 1 - p["positive"]))
-    phi, x = np.full(len(wanted), np.nan), most + np.log(FIRST_PHI)
-    low, high = np.full(len(x), -np.inf), np.full(len(x), np.inf)  # `high` is enough, or lies past the best φ
-    phi[_score(highest(problem, p, "score", nan=False)) >= wanted] = 0
+    x = most + np.log(FIRST_PHI)
+    # The poison at `low` is too little. That at `high` is enough, or so much that more of it lowers the score.
+    low, high = np.full(len(x), -np.inf), np.full(len(x), np.inf)
+    phi = np.where(_score(highest(problem, p, "score", nan=False)) >= wanted, 0, np.nan)  # the least known to be enough
     todo = np.flatnonzero(np.isnan(phi))
     for _ in range(MAX_STEPS):
         if not len(todo):
@@ -156,17 +158,23 @@ def _least_phi(problem: Problem, p: Parameters, wanted: Array) -> Array:
         top = highest(problem, p.flat(todo).having(phi=np.exp(here)), "score", nan=False)
         excess = _score(top) - wanted[todo]
         slope = top._points().partial("score", "phi")[:, 0] * np.exp(here)  # α is at a peak, so its motion adds nothing
-        beyond = (excess >= 0) | (slope < 0)
-        low[todo], high[todo] = np.where(beyond, low[todo], here), np.where(beyond, here, high[todo])
+        enough = excess >= 0
+        too_far = enough | (slope < 0)
+        phi[todo[enough]] = np.exp(here[enough])
+        low[todo], high[todo] = np.where(too_far, low[todo], here), np.where(too_far, here, high[todo])
+
+        # Newton's step where the score rises, and otherwise the longest one. Outside the bracket it is a bisection.
         with np.errstate(all="ignore"):
-            step = np.where(slope > 0, -excess / slope, np.where(beyond, -np.inf, np.inf))
+            step = np.where(slope > 0, -excess / slope, np.where(too_far, -np.inf, np.inf))
         new = np.minimum(here + np.clip(step, -MAX_LOG_STEP, MAX_LOG_STEP), most[todo])
-        inside = (new > low[todo]) & (new < high[todo])
-        found = (abs(step) < PHI_TOLERANCE) | ((excess >= 0) & (here < np.log(LEAST_PHI)))
-        closed = high[todo] - low[todo] < PHI_TOLERANCE**2 * (excess >= 0) + PHI_TOLERANCE * (excess < -1e-3)
-        phi[todo] = np.where(found, np.exp(new), np.where(closed & (excess >= 0), np.exp(here), np.nan))
-        x[todo] = np.where(inside, new, (low[todo] + high[todo]) / 2)
-        todo = todo[~(found | closed | (low[todo] >= most[todo]))]
+        x[todo] = np.where((new > low[todo]) & (new < high[todo]), new, (low[todo] + high[todo]) / 2)
+
+        converged = abs(step) < PHI_TOLERANCE
+        phi[todo[converged]] = np.exp(new[converged])
+        # The bracket closes without a root where the score jumps over `wanted`, or has its maximum below it.
+        closed = high[todo] - low[todo] < np.where(excess < -1e-3, PHI_TOLERANCE, PHI_TOLERANCE**2)
+        out_of_range = (low[todo] >= most[todo]) | (high[todo] < np.log(LEAST_PHI))
+        todo = todo[~(converged | closed | out_of_range)]
     raise ConvergenceError(f"the least phi was not found at {p.having(phi=np.exp(x)).name(int(todo[0]), False)}")
 
 
@@ -184,10 +192,9 @@ def _sharpen(problem: Problem, p: Parameters, wanted: Array) -> Array:
 
 
 def _best_log_lam(problem: Problem, p: Parameters, budget: Array, grid: Array) -> Array:
-    """The best log λ on the `grid`, refined between its neighbours, and kept within the `budget` of accuracy."""
-    from scipy.optimize.elementwise import find_minimum, find_root
+    """For each point, the x = log λ of least attack success, among those that cost at most the `budget` of accuracy."""
 
-    def inaccuracy(x: Array, index: Array, allowed: Values = 0) -> Array:
+    def test_error(x: Array, index: Array, allowed: Values = 0) -> Array:
         clean = p.flat(index).having(lam=np.exp(x), phi=np.zeros(()), alpha=np.zeros(()))
         accuracy = rates.clean_accuracy(answer(problem, clean, nan=True).fields, clean["positive"])
         return 1 - np.nan_to_num(accuracy) - allowed  # a λ without an answer is never chosen
@@ -195,32 +202,43 @@ def _best_log_lam(problem: Problem, p: Parameters, budget: Array, grid: Array) -
     def success(x: Array, index: Array) -> Array:
         return np.nan_to_num(_score(highest(problem, p.flat(index).having(lam=np.exp(x)), "score", nan=True)), nan=1e9)
 
-    def least(function: Any, x: Array, values: Array) -> Array:
-        """The minimum of `function` near the least of its `values` at `x`, which have a row for each point."""
-        at = values.argmin(axis=1)
-        best, near = x[every, at], np.clip(at + np.c_[[-1, 1]], 0, x.shape[1] - 1)
-        inner = np.flatnonzero(np.all((values[every, near] < np.inf) & (x[every, near] != best), axis=0))
-        if len(inner):
-            left, right = x[inner, near[:, inner]]
-            found = find_minimum(function, (left, best[inner], right), args=(inner,), tolerances={"xatol": 1e-6})
-            best[inner] = np.where(found.success, found.x, best[inner])
-        return best
-
+    # The most accurate λ sets the error that is allowed, and joins the grid. `x` has a row for each point.
     every = np.arange(len(budget))
     x = np.tile(grid, (len(every), 1))
-    accurate = least(inaccuracy, x, inaccuracy(x, every[:, None]))
-    allowed = inaccuracy(accurate, every) + budget
-    x = np.sort(np.c_[x, accurate], axis=1)
-    within = (inaccuracy(x, every[:, None], allowed[:, None]) <= 0) | (x == accurate[:, None])
-    for side in (1, -1):  # move each λ that is just outside the budget onto its edge
-        index, at = np.nonzero(~within[:, ::side][:, 1:] & within[:, ::side][:, :-1])
-        view = x[:, ::side]
-        if len(index):
-            ends = np.sort([view[index, at], view[index, at + 1]], axis=0)
-            edge = find_root(inaccuracy, tuple(ends), args=(index, allowed[index]), tolerances={"xatol": 1e-10})
-            inside = np.where(edge.f_bracket[0] <= 0, *edge.bracket)
-            view[index, at + 1] = np.where(edge.success, inside, view[index, at])
-            within[:, ::side][index, at + 1] = True
+    most_accurate = _refined_minimum(test_error, x, test_error(x, every[:, None]))
+    allowed = test_error(most_accurate, every) + budget
+    x = np.sort(np.c_[x, most_accurate], axis=1)
+    within = (test_error(x, every[:, None], allowed[:, None]) <= 0) | (x == most_accurate[:, None])
+
+    # The best λ often spends the whole budget, so the ends of the allowed ranges join the candidates too.
+    _extend_to_edge(test_error, allowed, x, within)
+    _extend_to_edge(test_error, allowed, x[:, ::-1], within[:, ::-1])
     values = np.full(x.shape, np.inf)
     values[within] = success(x[within], np.nonzero(within)[0])
-    return least(success, x, values)
+    return _refined_minimum(success, x, values)
+
+
+def _refined_minimum(function: Callable[[Array, Array], Array], x: Array, values: Array) -> Array:
+    """For each row, the minimum of `function(x, row)` between the neighbours of the least of its `values` at `x`."""
+    from scipy.optimize.elementwise import find_minimum
+
+    rows, at = np.arange(len(x)), values.argmin(axis=1)
+    best, neighbours = x[rows, at], np.clip([at - 1, at + 1], 0, x.shape[1] - 1)
+    bracketed = rows[np.all((values[rows, neighbours] < np.inf) & (x[rows, neighbours] != best), axis=0)]
+    if len(bracketed):
+        left, right = x[bracketed, neighbours[:, bracketed]]
+        found = find_minimum(function, (left, best[bracketed], right), args=(bracketed,), tolerances={"xatol": 1e-6})
+        best[bracketed] = np.where(found.success, found.x, best[bracketed])
+    return best
+
+
+def _extend_to_edge(excess: Callable[[Array, Array, Array], Array], allowed: Array, x: Array, within: Array) -> None:
+    """In place, move each x that follows one `within` the budget, but is not itself, back to where `excess` is 0."""
+    from scipy.optimize.elementwise import find_root
+
+    rows, at = np.nonzero(within[:, :-1] & ~within[:, 1:])
+    if len(rows):
+        ends = np.sort([x[rows, at], x[rows, at + 1]], axis=0)
+        edge = find_root(excess, tuple(ends), args=(rows, allowed[rows]), tolerances={"xatol": 1e-10})
+        inside = np.where(edge.f_bracket[0] <= 0, *edge.bracket)
+        x[rows, at + 1], within[rows, at + 1] = np.where(edge.success, inside, x[rows, at]), True

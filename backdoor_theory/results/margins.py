@@ -35,7 +35,7 @@ from backdoor_theory.solver.roots import Roots
 from backdoor_theory.validation import broadcast, require
 
 REACH = 240.0  # bisection covers margins up to sinh of this, which is past 1e100
-ESCAPED = 1e100  # stands for the margin of poisoned rows that α = ∞ has taken out of the loss
+INFINITE_MARGIN = 1e100  # stands for the infinite margin of the poisoned rows at α = ∞
 BISECTIONS = 64
 MAX_DOUBLINGS = 9
 NODES_AT_ONCE = 1_000_000
@@ -95,12 +95,14 @@ def margins_of(problem: Problem, p: Parameters, roots: Roots, chosen: list[int])
     """The margins of the components `chosen`, for parameters in working numbers."""
     f, unit_margin, limit = roots.fields, roots.regime & MAX_MARGIN, problem.at_limit(p)
     if np.any(unit_margin) and not np.all(unit_margin):
-        raise InputError("at lam=0, ask for the margins of separable and of other points apart; see .max_margin")
+        raise InputError(
+            "at lam=0, the margins of separable points and of the others must be asked for separately; see .max_margin"
+        )
     rows, laws = problem.finite_mixture(p, limit), []
     for c in chosen:
         M = rows[c].label * mean_output(f, rows[c].mean)
         if c == len(rows) - 1 and (problem.benign or problem.loss.decreasing):
-            M = np.where(limit, ESCAPED, M)
+            M = np.where(limit, INFINITE_MARGIN, M)
         weight = rows[c].share / sum(rows[other].share for other in chosen) if len(chosen) > 1 else 1
         law = weight, M, sqrt(rows[c].scale * f.sigma2), rows[c].scale * f.delta
         laws.append(Law(*(np.broadcast_to(like(f.t, part), p.shape) for part in law)))

@@ -1,7 +1,7 @@
 """`peak`: the trigger strength at which h_v or attack success is largest."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from backdoor_theory.results import rates
 from backdoor_theory.results.derivatives import Points
 from backdoor_theory.results.posing import pose, tolerates_failure
 from backdoor_theory.results.solution import Search, Solution
-from backdoor_theory.solver import probes, ridgeless, summits
-from backdoor_theory.solver.answers import answer
+from backdoor_theory.solver import ridgeless, summits
+from backdoor_theory.solver.answers import answer, blanked
 from backdoor_theory.solver.problem import Parameters, Problem, everywhere, nowhere, table
 from backdoor_theory.solver.refine import GUARD
 from backdoor_theory.solver.roots import Fields
@@ -59,46 +59,46 @@ def peak(
     return highest(problem, p.having(alpha=p.pop("max_alpha")), CURVES[of], tolerates_failure(errors))
 
 
+class Candidates(NamedTuple):
+    """The best point that the search in doubles found on each curve, in flat arrays."""
+
+    alpha: Array
+    height: Array
+    fields: Array  # a row for each curve
+    regime: Array
+    ending: Array  # how the search ended; see `summits`
+    interior: Array  # whether the point lies above the lowest α
+
+
 def highest(problem: Problem, p: Parameters, curve: str, nan: bool) -> Solution:
     """The peak of `curve` between α = 0 and p["alpha"]."""
-    shape, doubles = p.shape, problem.in_doubles()
-    rounded = p.map(floats) if problem.digits else p
-    found, lowest, regime = _search(doubles, rounded, curve)
-    alpha, height, start = found[:, probes.ALPHA], found[:, probes.HEIGHT], found[:, probes.FIELDS :]
-    failed = found[:, probes.X] == summits.FAILED
-    interior, at_end = (alpha > lowest) & ~failed, found[:, probes.X] == summits.OPEN
-    if at_end.any():
-        ends = np.flatnonzero(at_end)
-        last = answer(doubles, rounded.flat(ends), nan=nan, indexed=False)
-        # A summit that is no higher than the far end is the start of a plateau. A NaN end makes the answer NaN.
-        margin = np.where(interior[ends], -summits.FLAT, summits.FLAT) * abs(height[ends])
-        top = height_of(rates.in_the_limit(last.fields, last.regime), curve, rounded.flat(ends))
-        at_end[ends] = ~(top <= height[ends] + margin)
-        interior &= ~at_end
-    start[at_end | failed] = np.nan
-    if problem.digits:
-        alpha = alpha.astype(object)
-        if len(index := np.flatnonzero(interior)):
-            points = Points(problem, p.having(alpha=alpha.reshape(shape)).flat(), start, regime)
-            alpha[index] = _sharpen(points.take(index), curve)
+    shape, doubles, rounded = p.shape, problem.in_doubles(), p.map(floats) if problem.digits else p
+    best = _search(doubles, rounded, curve)
+    failed, at_end = best.ending == summits.FAILED, _end_is_higher(doubles, rounded, curve, best, nan)
+    interior = best.interior & ~(failed | at_end)
+
+    # Choose α: the candidate, to the digits asked for, or the end of the range as it was given.
+    alpha = best.alpha.astype(object if problem.digits else float)
+    if problem.digits and interior.any():
+        points = Points(problem, p.flat().having(alpha=alpha), best.fields, best.regime)
+        alpha[interior] = _sharpen(points.take(interior), curve)
     if at_end.any():
         alpha[at_end] = p.flat(at_end)["alpha"]
     p = p.having(alpha=alpha.reshape(shape) if shape or problem.digits else alpha[0])
-    roots = answer(problem, p, start, nan)
-    if failed.any():  # the point at which the search failed has just raised, unless a fresh start has mended it
+
+    # Solve there. After a failed search α is the point that failed, so this usually raises with the cause.
+    best.fields[at_end | failed] = np.nan  # these are no start
+    roots = answer(problem, p, best.fields, nan)
+    if failed.any():
         if not nan:
             raise ConvergenceError(f"the search for the peak has not converged at {p.name(int(failed.argmax()))}")
-        failed = failed.reshape(shape)
-        fields = roots.fields.map(lambda a: np.where(failed, a * np.nan, a))
-        roots = roots._replace(fields=fields, error=np.where(failed, np.inf, roots.error))
+        roots = blanked(problem, roots, failed.reshape(shape))
     if nan and not everywhere(roots.error < np.inf):
         p = p.having(alpha=np.where(roots.error < np.inf, p["alpha"], np.nan))
-    interior = interior.reshape(shape)
-    return Solution(problem, p, roots, Search(curve, interior, interior))
+    return Solution(problem, p, roots, Search(curve, interior.reshape(shape), interior.reshape(shape)))
 
 
-def _search(problem: Problem, p: Parameters, curve: str) -> tuple[Array, Array, Array]:
-    """The best probe of each curve in flat rows, with the lowest α of its range and its regime."""
+def _search(problem: Problem, p: Parameters, curve: str) -> Candidates:
     shape, zero = p.shape, np.float64(0)
     origin, regime = p.having(alpha=np.zeros(shape) if shape else zero), np.zeros(shape, int)
     if not everywhere(p["lam"] > 0):
@@ -107,10 +107,25 @@ def _search(problem: Problem, p: Parameters, curve: str) -> tuple[Array, Array, 
     alpha_test: Values = p["alpha_test"] if curve == "score" else np.nan
     curves = table([lowest, p["alpha"], alpha_test], shape, zero)
     count = field_count(len(problem.labels), problem.vectors)
-    found = np.empty((len(curves), probes.FIELDS + count))
+    found = np.empty((len(curves), summits.FIELDS + count))
     tables = [problem.settings(origin, regime), problem.directions(origin, "alpha"), curves, found]
-    problem.run(summits.search_curves, tables, regime, PEAK_COST, scratch=(5, probes.FIELDS + 2 * count))
-    return found, curves[:, probes.LOWEST], regime.ravel()
+    problem.run(summits.search_curves, tables, regime, PEAK_COST, scratch=(5, summits.FIELDS + 2 * count))
+    alpha, height, ending = found[:, summits.ALPHA], found[:, summits.HEIGHT], found[:, summits.X]
+    interior = alpha > curves[:, summits.LOWEST]
+    return Candidates(alpha, height, found[:, summits.FIELDS :], regime.ravel(), ending, interior)
+
+
+def _end_is_higher(problem: Problem, p: Parameters, curve: str, best: Candidates, nan: bool) -> Array:
+    """Where the far end of the range replaces the `best` point. An end without an answer does, so the peak has none."""
+    higher = best.ending == summits.OPEN
+    if higher.any():
+        index = np.flatnonzero(higher)
+        end = answer(problem, p.flat(index), nan=nan, indexed=False)
+        height = height_of(rates.in_the_limit(end.fields, end.regime), curve, p.flat(index))
+        # In a tie, an interior point is only the start of a plateau and loses, but the lowest α wins.
+        tie = np.where(best.interior[index], -summits.FLAT, summits.FLAT) * abs(best.height[index])
+        higher[index] = ~(height <= best.height[index] + tie)
+    return higher
 
 
 def _is_tie(problem: Problem, origin: Parameters) -> Array:
@@ -124,32 +139,35 @@ def _is_tie(problem: Problem, origin: Parameters) -> Array:
 
 
 def height_of(f: Fields, curve: str, p: Parameters) -> Array:
-    """As the search measures it."""
+    """h_v or the score of attack success, as `summits` measures it."""
     return f.h[1] if curve == "h_v" else rates.score(f._replace(sigma2=f.sigma2 + 1e-200), [-1, p["alpha_test"]])
 
 
 def _sharpen(points: Points, curve: str) -> Array:
     """Peaks to the problem's digits, from those in doubles, by the secant method on the slope."""
     problem, digits = points.problem, points.problem.digits or 0
-    top, known, old = digits + 2 * GUARD, 12.0, None
-    with precision(top + GUARD):
-        problem.geometry.exact(True)
-        alpha = precise(points.p["alpha"])
-        fields = Fields.of(precise(points.fields), problem.vectors, alpha.shape)
-        rows = ridgeless.at_working_precision(problem, fields, points.regime).rows(alpha.shape)
+    most = digits + 2 * GUARD
+    with precision(most + GUARD):
+        alpha, rows = precise(points.p["alpha"]), ridgeless.at_working_precision(problem, points.fields, points.regime)
+    correct_digits, last_alpha, last_slope = 12.0, None, None
     for _ in range(40):
-        with precision(min(top, int(2 * known) + 2 * GUARD)):
+        with precision(min(most, int(2 * correct_digits) + 2 * GUARD)):
             here = replace(points, p=points.p.having(alpha=alpha), fields=rows).precisely()
             f, df = here.slopes(problem.directions(here.p, "alpha"))
             slope = df.h[1] if curve == "h_v" else rates.score_slope(f, df, [-1, here.p["alpha_test"]])
-            if old is None:
-                step = alpha * 1e-13
+            if last_alpha is None:
+                step = alpha * 1e-13  # to the second point of the first secant
             else:
-                step = np.where(slope == old[1], 0 * slope, slope * (old[0] - alpha) / (slope - old[1]))
-                sizes = (np.max(abs(change / alpha)) for change in (step, alpha - old[0]))
-                known = sum(-floats(log(size + epsilon(alpha))) / np.log(10) for size in sizes)
-                if known > digits + GUARD // 2 and working_digits(alpha) >= top:
+                step = np.where(slope == last_slope, 0 * slope, slope * (last_alpha - alpha) / (slope - last_slope))
+                # The error after a secant step is about the product of the last two steps.
+                correct_digits = _leading_zeros(step / alpha) + _leading_zeros(1 - last_alpha / alpha)
+                if correct_digits > digits + GUARD // 2 and working_digits(alpha) >= most:
                     return alpha + step
-            old, alpha = (alpha, slope), alpha + step
+            last_alpha, last_slope, alpha = alpha, slope, alpha + step
             rows = f.rows(alpha.shape) + df.rows(alpha.shape) * step[:, None]
     raise ConvergenceError(f"the peak did not reach {digits} digits at {points.p.name(0, False)}")
+
+
+def _leading_zeros(x: Array) -> float:
+    """−log₁₀ of the largest of these precise numbers, but no more than the working digits."""
+    return -float(log(np.max(abs(x)) + epsilon(x))) / np.log(10)

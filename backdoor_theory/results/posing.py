@@ -87,7 +87,7 @@ def _named_attack(attack: str | None, given: dict[str, Any]) -> tuple[Attack, tu
             raise InputError(f"{name} must be made of real numbers; give phi and alpha, or else a mixture")
     given.setdefault("lean", 0)
     if isinstance(given.get("label_noise"), int | float) and not given["label_noise"]:
-        del given["label_noise"]  # which spares the solver two components
+        del given["label_noise"]  # the solver then needs two components fewer
     named = Attack.of("relabel" if attack is None else attack)
     return named, NOISY_LABELS if "label_noise" in given else LABELS
 
@@ -154,16 +154,17 @@ def _check_ranges(problem: Problem, p: Parameters) -> None:
     return None
 
 
+def _in_reach(alpha: Any) -> Any:
+    return (alpha <= MAX_ALPHA) | (alpha == np.inf)
+
+
 _RANGES = {
     "n": (lambda a: a > 0, "positive"),
     "kappa": (lambda a: a >= 0, "at least 0"),
     "lam": (lambda a: a >= 0, "positive, or 0 for the ridgeless limit"),
     "phi": (lambda a: a >= 0, "at least 0"),
-    "alpha": (lambda a: (a >= 0) & ((a <= MAX_ALPHA) | (a == np.inf)), f"at least 0, and at most {MAX_ALPHA:g} or inf"),
-    "max_alpha": (
-        lambda a: (a > 0) & ((a <= MAX_ALPHA) | (a == np.inf)),
-        f"positive, and at most {MAX_ALPHA:g} or inf",
-    ),
+    "alpha": (lambda a: (a >= 0) & _in_reach(a), f"at least 0, and at most {MAX_ALPHA:g} or inf"),
+    "max_alpha": (lambda a: (a > 0) & _in_reach(a), f"positive, and at most {MAX_ALPHA:g} or inf"),
     "alpha_test": (lambda a: a >= 0, "at least 0"),
     "positive": (lambda a: (a > 0) & (a < 1), "between 0 and 1"),
     "label_noise": (lambda a: (a >= 0) & (a < 1), "at least 0 and below 1"),
@@ -177,7 +178,7 @@ def _check_mixture(problem: Problem, p: Parameters) -> None:
         require(share, row.share, lambda a: a >= 0, "at least 0")
         require(scale, row.scale, lambda a: a >= 0, "at least 0")
         if loss.jumps:
-            reason = f"positive for the {loss.name} loss, whose slope jumps, so that identical rows have no single f"
+            reason = f"positive for the {loss.name} loss, since f of identical rows is not unique at its kink"
             require(scale, np.where(row.share == 0, 1, row.scale), lambda a: a > 0, reason)
         for name in means:
             require(name, p[name], lambda a: abs(a) <= MAX_ALPHA, f"at most {MAX_ALPHA:g} in size")

@@ -20,7 +20,7 @@ from backdoor_theory.results.margins import Margins, Roc, margins_of, roc
 from backdoor_theory.results.rates import OUTPUTS, VarianceTerms
 from backdoor_theory.results.spike import Spike, spike_of
 from backdoor_theory.results.uncertainty import Noise, noise_of, widened
-from backdoor_theory.solver.problem import MAX_MARGIN, Parameters, Problem
+from backdoor_theory.solver.problem import INTERPOLATES, MAX_MARGIN, Parameters, Problem
 from backdoor_theory.solver.refine import GUARD
 from backdoor_theory.solver.roots import Fields, Roots, residuals, sums_at
 from backdoor_theory.validation import broadcast, numbers, require
@@ -81,8 +81,8 @@ class Solution:
     tau = _output("tau", "τ = E[−f′], the effective curvature of the loss.")
     gamma = _output("gamma", "γ = E[f²].")
     delta = _output("delta", "δ = tr[CR]/n.")
-    eta1 = _output("eta1", "η₁, the pull of the clean samples: that of all components but the last.")
-    eta2 = _output("eta2", "η₂, the pull of the poisoned samples: that of the last component.")
+    eta1 = _output("eta1", "η₁ of the clean samples: the sum of η_c over all components but the last.")
+    eta2 = _output("eta2", "η₂ of the poisoned samples: the η_c of the last component.")
     h_mu = _output("h_mu", "The benign alignment h_μ, the mean of μ'θ.")
     h_v = _output("h_v", "The trigger alignment h_v, the mean of v'θ, for the first trigger.")
     sigma2 = _output("sigma2", "σ², the variance of a test margin.")
@@ -148,7 +148,7 @@ class Solution:
 
     @cached_property
     def eta(self) -> Any:
-        """The pull η_c = π_c·E f of each component, along a new last axis."""
+        """η_c = π_c·E f for each component, along a new last axis."""
         return self._stacked(self._fields.eta)
 
     @cached_property
@@ -158,7 +158,7 @@ class Solution:
 
     @property
     def converged(self) -> Any:
-        """Where there is an answer. Elsewhere, which takes ``errors="nan"`` or an inverse question, all is NaN."""
+        """Where there is an answer. With ``errors="nan"`` or from `least_poison`, other points are NaN."""
         return self._flags(self._roots.error < np.inf)
 
     @property
@@ -214,7 +214,7 @@ class Solution:
         """The terms `mean`, `trigger`, `cross` and `noise` of σ², as in the paper's Table 1."""
         with self._precision():
             p, f = self._working, self._roots.fields
-            terms = rates.variance_terms(sums_at(self._problem, p, f.t), self._problem.inverse_n(p), f, f)
+            terms = rates.variance_terms(sums_at(self._problem, p, f.t)[0], self._problem.inverse_n(p), f, f)
             return VarianceTerms(*map(self._public, terms))
 
     def theta_mean(self) -> Array:
@@ -244,6 +244,8 @@ class Solution:
         `clean_dropped` lists the shares of the clean rows at which to evaluate it, by default 0, 0.005, …, 1. The
         components `poisoned` are to be caught, and all others count as clean.
         """
+        if np.any(self._roots.regime & (INTERPOLATES | MAX_MARGIN)):
+            raise InputError("at lam=0 this model fits every training row, so all losses are 0. Give a small lam.")
         shares = np.linspace(0, 1, 201) if clean_dropped is None else numbers("clean_dropped", clean_dropped).ravel()
         require("clean_dropped", shares, lambda a: (a >= 0) & (a <= 1), "from 0 to 1")
         clean = [c for c in range(len(self._problem.labels)) if c not in self._chosen(poisoned)]

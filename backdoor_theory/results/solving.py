@@ -53,11 +53,13 @@ def solve(
         ``"clean-label"`` poisons rows of class +1.
     :param lean: the poisoned rows are also moved by −lean·μ.
     :param label_noise: the share of the unpoisoned labels of each class that are flipped.
-    :param mixture: any list of `Component`, in place of the five arguments above.
+    :param mixture: any list of `Component`, in place of the five arguments above. The last one counts as the poison
+        in `Solution.eta2` and `Solution.loss_filter`.
     :param alpha_test: the length of the test trigger that the solution uses by default.
     :param intercept: whether the model has an unpenalised intercept. If not, it is trained on ``x - geometry.centre``.
         By default it has none, but a sample whose centre matters needs an explicit choice.
     :param positive: the share of class +1 before poisoning, and in clean accuracy; by default the geometry's.
+        With a `mixture`, it describes only the test set.
     :param digits: return mpmath numbers with this many correct digits, up to 1000. Strings and fractions stay exact.
     :param errors: with ``"nan"``, a point without an answer is NaN, and `Solution.converged` is False there.
     :param quadrature: ``"gauss-hermite"`` gives that rule's answer with `nodes` nodes (100, as in the paper), and its

@@ -1,7 +1,6 @@
 """How many digits of a root can be trusted, and which of its fields are exactly 0."""
 
 from backdoor_theory.arithmetic import Real, compilable
-from backdoor_theory.solver.evaluation import parts
 from backdoor_theory.solver.workspace import (
     INVERSE_N,
     MORE_NOISE,
@@ -14,57 +13,66 @@ from backdoor_theory.solver.workspace import (
     T,
     Task,
     Workspace,
+    parts,
 )
 from backdoor_theory.theorem import Mixture
 
 
 @compilable
-def error_after_step(task: Task, work: Workspace, stride: Real, tolerance: Real) -> tuple[Real, bool]:
-    """The largest relative error of a public field after the Newton step, and whether a further step would lessen it.
+def error_after_step(task: Task, work: Workspace, size: Real, tolerance: Real) -> tuple[Real, bool]:
+    """The largest relative error of a reported field after a Newton step of this `size`, and whether more steps help.
 
-    The errors of rounding and quadrature have been carried through the linear system. The step adds its second order.
+    One part is the error of rounding and quadrature, which has been carried through the linear system. The other is
+    the remainder of the step, which is of second order.
     """
-    x, moves, rounding, d = work.fields, work.moves, task.loss.rounding, work.grams.shape[1]
-    pinned, poison = work.setting[PINNED] != 0, len(x) - 4
+    moves, rounding, d = work.moves, task.loss.rounding, len(work.G)
     error, unfinished = 0.0, False
-    for field in range(len(x)):
-        private = field == T or H + d <= field < H + 2 * d or (pinned and (field == H + 1 or field == poison))
-        if private or not work.sizes[field]:
+    for field in range(len(work.fields)):
+        if not (work.nonzero[field] and is_reported(field, d, len(work.fields), work.setting[PINNED] != 0)):
             continue
-        change = abs(moves[STEP, field])
-        size = abs((x[field] if field < H + d else work.implied[field]) + moves[STEP, field]) + rounding.tiny
-        noise = max(abs(moves[NOISE, field]), abs(moves[MORE_NOISE, field])) / size
-        relative = change / size
-        bends = task.loss.decreasing and field >= H + d  # an expectation in a far tail is exponential in the unknowns
-        remainder = relative * max(stride, rounding.epsilon, relative if bends else 0.0)
+        is_expectation = field >= H + d
+        value = abs((work.implied if is_expectation else work.fields)[field] + moves[STEP, field]) + rounding.tiny
+        noise = max(abs(moves[NOISE, field]), abs(moves[MORE_NOISE, field])) / value
+        change = abs(moves[STEP, field]) / value
+        # An expectation in a far tail is exponential in the unknowns, so it can change by more than they do.
+        remainder = change * max(size, rounding.epsilon, change if is_expectation and task.loss.decreasing else 0.0)
         unfinished |= remainder > noise + 10 * tolerance * tolerance
         error = max(error, noise + remainder)
     return min(error + rounding.epsilon, 1e100), unfinished
 
 
 @compilable
+def is_reported(field: int, d: int, count: int, pinned: bool) -> bool:
+    """Whether a solution shows this one of `count` fields. It hides t and w, and gives a pinned h_v and η₂ as 0."""
+    h_v, eta2 = H + 1, count - 4
+    return not (field == T or H + d <= field < H + 2 * d or (pinned and field in (h_v, eta2)))
+
+
+@compilable
 def mark_zeros(task: Task, work: Workspace) -> None:
-    """Set `work.sizes` to 0 for the fields that vanish by symmetry, whatever rounding says, and else to 1."""
-    mixture, G, free = work.mixture, work.grams[0], work.sizes
-    for field in range(len(free)):
-        free[field] = 1.0
-    free[B] = 1.0 if task.intercept and not _mirrored(mixture) else 0.0
+    """Set `work.nonzero` to 0 for the fields that vanish by symmetry, so that their rounding can be dropped."""
+    mixture, nonzero, d = work.mixture, work.nonzero, len(work.G)
+    for field in range(len(nonzero)):
+        nonzero[field] = 1.0
+    nonzero[B] = task.intercept and not _mirrored(mixture)
     if work.setting[PINNED] != 0:
-        free[H + 1] = 0.0 if task.loss.decreasing else 1.0
+        nonzero[H + 1] = not task.loss.decreasing
         return
-    (h, w, _), balanced = parts(free, len(G)), not free[B]
-    theta = 0.0
-    for i in range(len(G)):
-        w[i] = 0.0 if _absent(mixture, i) else 1.0
-        balanced = balanced and (not w[i] or _centred(mixture, i))
-    for i in range(len(G)):
+
+    mean_is_zero = not nonzero[B]  # whether θ̄ = 0
+    for i in range(d):
+        mean_is_zero = mean_is_zero and _centred(mixture, i)
+    h, w, _ = parts(nonzero, d)
+    for i in range(d):
+        w[i] = not (mean_is_zero or _absent(mixture, i))
+    varies = work.setting[INVERSE_N] != 0 and task.data.rank != 0  # whether σ² = w'Aw + γ·tr[C²R²]/n has a term
+    for i in range(d):
+        varies = varies or (w[i] != 0 and work.A[i, i] != 0)
         h[i] = 0.0
-        for j in range(len(G)):
-            w[j] = 0.0 if balanced else w[j]
-            h[i] = 1.0 if w[j] and G[i, j] != 0 else h[i]
-            theta = 1.0 if w[j] and work.grams[1, j, j] != 0 else theta
-    if not theta and (work.setting[INVERSE_N] == 0 or task.data.rank == 0):
-        free[SIGMA2] = 0.0
+        for j in range(d):  # h = G·w
+            if w[j] and work.G[i, j] != 0:
+                h[i] = 1.0
+    nonzero[SIGMA2] = varies
 
 
 @compilable

@@ -1,4 +1,4 @@
-"""A problem from start to end: solve in doubles, refine what needs more digits, and deal with what has no answer."""
+"""Solves a problem in doubles, refines the points that need more digits, and reports those that have no answer."""
 
 import numpy as np
 
@@ -17,17 +17,17 @@ def answer(
 ) -> Roots:
     """The roots, from the rows of `start` where there are any. A point without an answer raises, or is NaN if `nan`."""
     rounded = p.map(floats) if problem.digits else p
-    roots = in_doubles(problem.in_doubles(), rounded, start)
-    missing = unanswered(problem, rounded, roots)
-    if not (nan or nowhere(missing)):
-        explain(problem.in_doubles(), rounded, roots, indexed)
-    if problem.digits or not everywhere(missing | (roots.error <= TOLERANCE)):
-        rough = ~missing & ((roots.error > TOLERANCE) | bool(problem.digits))
-        doubles, roots = roots, _refined(problem, p, roots, np.flatnonzero(np.broadcast_to(rough, p.shape)))
+    roots = doubles = in_doubles(problem.in_doubles(), rounded, start)
+    missing = unanswered(problem, rounded, doubles)
+    if (nan or nowhere(missing)) and (problem.digits or not everywhere(missing | (doubles.error <= TOLERANCE))):
+        rough = ~missing & ((doubles.error > TOLERANCE) | bool(problem.digits))
+        roots = _refined(problem, p, doubles, np.flatnonzero(np.broadcast_to(rough, p.shape)))
         missing = missing | ~(roots.error < np.inf)
-        if not (nan or nowhere(missing)):
-            explain(problem.in_doubles(), rounded, doubles._replace(error=floats(roots.error)), indexed)
-    return roots if nowhere(missing) else blanked(problem, roots, missing)
+    if nowhere(missing):
+        return roots
+    if not nan:
+        explain(problem.in_doubles(), rounded, doubles._replace(error=floats(roots.error)), indexed)
+    return blanked(problem, roots, missing)
 
 
 def blanked(problem: Problem, roots: Roots, missing: Array) -> Roots:

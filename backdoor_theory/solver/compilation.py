@@ -4,7 +4,6 @@ import hashlib
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -18,19 +17,7 @@ from backdoor_theory import arithmetic
 from backdoor_theory.losses.loss import BUILT_IN, Loss
 from backdoor_theory.model import correction
 from backdoor_theory.model.spectrum import summarise
-from backdoor_theory.solver import (
-    curved,
-    equations,
-    evaluation,
-    graph,
-    linear,
-    newton,
-    nodes,
-    points,
-    probes,
-    starts,
-    summits,
-)
+from backdoor_theory.solver import curved, equations, evaluation, graph, linear, newton, nodes, points, starts, summits
 from backdoor_theory.solver.lowering import (
     ANY_ORDER,
     BLOCK_SIGNATURE,
@@ -43,9 +30,6 @@ from backdoor_theory.solver.lowering import (
 )
 from backdoor_theory.solver.workspace import Task, Workspace, allocate
 
-ROOT = Path(__file__).parent.parent
-SOURCES = [ROOT / name for name in ("arithmetic.py", "theorem.py", "losses/loss.py", "model/correction.py")]
-SOURCES += [ROOT / "model" / "spectrum.py", *sorted((ROOT / "solver").glob("*.py"))]
 THREADS = numba.config.NUMBA_NUM_THREADS
 NOTICE = "backdoor-theory: compiling the solver, once for this installation. This takes about 20 seconds."
 
@@ -63,7 +47,7 @@ TASK, WORK = map(Reference, RECORDS)
 VECTOR, MATRIX, MATRICES = float64[::1], float64[:, ::1], types.UniTuple(float64[:, ::1], 5)
 SUMS = types.NamedUniTuple(float64, 5, correction.Sums)
 ATTEMPT = types.NamedTuple((float64, float64, int64), newton.Attempt)
-LOOP = types.none(TASK, WORK, *MATRICES)
+LOOP, SHORT_LOOP = types.none(TASK, WORK, *MATRICES), types.none(TASK, WORK, MATRIX, MATRIX, MATRIX)
 #: These are compiled one by one, callees first, and call each other as C functions. All else is compiled into them.
 PARTS: dict[Callable[..., Any], Any] = {
     correction.sums: SUMS(TASK.member("data"), float64, float64, MATRIX, MATRIX, MATRIX),
@@ -75,10 +59,11 @@ PARTS: dict[Callable[..., Any], Any] = {
     linear.eliminate: types.none(MATRIX, VECTOR, MATRIX),
     newton.newton: ATTEMPT(TASK, WORK, float64, float64, int64),
     starts.find: ATTEMPT(TASK, WORK, float64, float64),
-    probes.solve_probe: boolean(TASK, WORK, VECTOR, VECTOR, float64, VECTOR, VECTOR, float64),
+    summits.solve_probe: boolean(TASK, WORK, VECTOR, VECTOR, float64, VECTOR, VECTOR, float64),
     points.solve_points: LOOP,
-    points.recheck_points: types.none(TASK, WORK, MATRIX, MATRIX, MATRIX),
-    points.sum_points: types.none(TASK, WORK, MATRIX, MATRIX, MATRIX),
+    points.squared_points: SHORT_LOOP,
+    points.recheck_points: SHORT_LOOP,
+    points.sum_points: SHORT_LOOP,
     summits.search_curves: LOOP,
 }
 HINTS: dict[Callable[..., Any], dict[str, Any]] = {
@@ -142,7 +127,7 @@ def _compile(compiler: Any, function: Any, signature: Any, name: str = "solver",
     for helper in set(arithmetic.COMPILABLE) - _registered:
         register_jitable(no_cfunc_wrapper=True, **OPTIONS, **HINTS.get(helper, {}))(helper)
         _registered.add(helper)
-    if name:
+    if name and _fingerprint():
         # numba names its cache after the function, and would not notice a change in a function that this one calls.
         named = type(function)(function.__code__, function.__globals__, closure=function.__closure__)
         named.__qualname__ = f"{name}_{function.__name__}_{_fingerprint()}"
@@ -156,8 +141,9 @@ def _compile(compiler: Any, function: Any, signature: Any, name: str = "solver",
 
 @cache
 def _fingerprint() -> str:
-    """A hash of all the source that compiled code can depend on."""
-    return hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()[:16]
+    """A hash of the solver's source. It is empty if a file has changed since the import, and then nothing is cached."""
+    source = arithmetic.compiled_source()
+    return hashlib.sha256(b"".join(source.values())).hexdigest()[:16] if source == arithmetic.SOURCE_AT_IMPORT else ""
 
 
 class _Notice(event.Listener):

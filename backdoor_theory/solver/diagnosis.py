@@ -1,4 +1,4 @@
-"""Why a point has no answer: a sample that cannot carry the prediction, a limit that does not exist, or a failure."""
+"""Why a point has no answer: a sample that is too small, a limit that does not exist, or a failure."""
 
 from typing import NoReturn
 
@@ -6,23 +6,24 @@ import numpy as np
 
 from backdoor_theory.arithmetic import Array, floats
 from backdoor_theory.errors import ConvergenceError, InputError
-from backdoor_theory.model.correction import FEW_FREE_SLOTS
 from backdoor_theory.solver.doubles import in_doubles
-from backdoor_theory.solver.problem import Parameters, Problem, everywhere
+from backdoor_theory.solver.problem import MAX_MARGIN, Parameters, Problem, everywhere
 from backdoor_theory.solver.roots import Roots, residuals
+
+LEAST_SPARE_FREEDOM = 10  # with fewer degrees of freedom left over, a sample says nothing about a larger one
 
 
 def unanswered(problem: Problem, p: Parameters, roots: Roots) -> Array:
     """Where there is no answer to give."""
     failed = np.logical_not(roots.error < np.inf)
-    return failed | _unfounded(problem, p, roots) if problem.geometry.sample else failed
+    return failed | _sample_too_small(problem, p, roots) if problem.geometry.sample else failed
 
 
 def explain(problem: Problem, p: Parameters, roots: Roots, indexed: bool = True) -> NoReturn:
     """Raise for the first point that has no answer. `indexed` says whether its index means anything to the caller."""
     sample, error = problem.geometry.sample, np.broadcast_to(roots.error, p.shape)
-    if sample and (unfounded := np.broadcast_to(_unfounded(problem, p, roots), p.shape)).any():
-        index = int(unfounded.argmax())
+    if sample and (too_small := np.broadcast_to(_sample_too_small(problem, p, roots), p.shape)).any():
+        index = int(too_small.argmax())
         point, name, rows = _by_n(problem, p.flat([index])), p.name(index, indexed), sum(sample)
         if point["n"][0] > rows and _works(problem, point.having(n=np.array([float(rows)]))):
             raise InputError(
@@ -36,14 +37,20 @@ def explain(problem: Problem, p: Parameters, roots: Roots, indexed: bool = True)
     failed = ~(error < np.inf)
     index = int(failed.argmax())
     name = p.name(index, indexed) + (f" and {failed.sum() - 1} more" if indexed and failed.sum() > 1 else "")
+    point, regime = p.flat([index]), np.broadcast_to(roots.regime, p.shape).reshape(-1)[[index]]
+    if regime[0] & MAX_MARGIN and problem.has_identical_rows(point)[0]:
+        raise InputError(
+            f"lam=0 cannot be solved at {name}: the data are separable, and identical rows, of scale 0, lie exactly on "
+            "the margin of the max-margin classifier, where Theorem 1 does not determine their η. "
+            "Give a small lam, or those rows a small scale."
+        )
     if np.isnan(error.flat[index]):
         raise InputError(
-            f"lam=0 has no limit at {name}: θ grows without bound, as it does exactly at a threshold of κ, or where a "
-            "feature without variance separates some of the rows. Give a small lam."
+            f"lam=0 has no limit at {name}: θ grows without bound, as it does exactly at a threshold of κ, or where "
+            "some of the rows are separable and others are not. Give a small lam."
         )
     last = roots.fields.map(lambda a: floats(np.broadcast_to(a, p.shape).reshape(-1)[[index]]))
-    regime = np.broadcast_to(roots.regime, p.shape).reshape(-1)[[index]]
-    residual = residuals(problem, p.flat([index]), regime, last)[0]
+    residual = residuals(problem, point, regime, last)[0]
     raise ConvergenceError(
         f"the {problem.loss.name} loss has not converged at {name}; the residual reached is {residual:.1e}. "
         + _advice(problem)
@@ -60,13 +67,15 @@ def _advice(problem: Problem) -> str:
     return "It is most reliable at a finite n with lam from 1e-7 to 100. With errors='nan', other points are returned."
 
 
-def _unfounded(problem: Problem, p: Parameters, roots: Roots) -> Array:
+def _sample_too_small(problem: Problem, p: Parameters, roots: Roots) -> Array:
     """Where the correction for a sample has no root, or its own noise is as large as what it estimates."""
-    data, f, (g_mumu, a_mumu, doubt, free) = problem.geometry.summary, roots.fields, roots.trust
-    noisy, thin = f.sigma2 < doubt * f.w[0] ** 2, free < min(FEW_FREE_SLOTS, data.freedom / 4)
-    if not everywhere(solved := roots.error < np.inf):
-        noisy, thin = np.where(solved, noisy, a_mumu < doubt), np.where(solved, thin, data.rank > 0.9 * data.freedom)
-    return noisy | (g_mumu <= 0) | (thin & (problem.n(p) > data.freedom + 2))
+    data, f, (g_mumu, a_mumu, a_mumu_error, spare) = problem.geometry.summary, roots.fields, roots.reliability
+    noisy = f.sigma2 < a_mumu_error * f.w[0] ** 2  # σ² is below its own standard error
+    used_up = spare < min(LEAST_SPARE_FREEDOM, data.freedom / 4)  # the fit takes nearly all degrees of freedom
+    if not everywhere(solved := roots.error < np.inf):  # without a root, the sample alone must tell
+        noisy = np.where(solved, noisy, a_mumu < a_mumu_error)
+        used_up = np.where(solved, used_up, data.rank > 0.9 * data.freedom)
+    return noisy | (g_mumu <= 0) | (used_up & (problem.n(p) > data.freedom + 2))
 
 
 def _by_n(problem: Problem, p: Parameters) -> Parameters:

@@ -1,7 +1,7 @@
 """The equations of Theorem 1, linearised where they were last evaluated.
 
-Each row of `work.rows` has a column for every unknown, and four more: what is left to mend, the slope along the chosen
-direction, and two patterns of error. σ² and τ are compared in logarithms, since they range over many orders.
+Each row of `work.rows` has a column for every unknown, and four more: the residual, the slope along the chosen
+direction, and two samples of the error. σ² and τ are compared in logarithms, since they range over many orders.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from backdoor_theory.arithmetic import Array, Real, compilable, dot, log
 from backdoor_theory.model import correction
 from backdoor_theory.model.correction import Sums
-from backdoor_theory.solver.evaluation import parts, sigma2_floor, t_floor
+from backdoor_theory.solver.evaluation import sigma2_floor, t_floor
 from backdoor_theory.solver.quadrature import BY_MEAN, BY_STEP, BY_VARIANCE, E_F, E_F2, E_SLOPE, ERROR, VALUE
 from backdoor_theory.solver.workspace import (
     DELTA,
@@ -20,7 +20,6 @@ from backdoor_theory.solver.workspace import (
     NOISE,
     PINNED,
     SHARES,
-    SHIFT,
     SIGMA2,
     SLOPE,
     STEP,
@@ -30,135 +29,155 @@ from backdoor_theory.solver.workspace import (
     T,
     Task,
     Workspace,
+    parts,
 )
 
-# Two ways to deal signs to the sources of error. Between them they find the direction in which the root is sensitive.
+# Each source of error enters the two samples with one of these signs. It is unlikely that the errors cancel in both.
 SIGNS = np.array([[1, -1, 1, -0.7, 0.9, 1, -1], [1, 0.8, -0.6, -1, 1, -1, -0.9]])
 Slopes = tuple[Real, Real, Real]  # of τ, tr[CR] and tr[C²R²]
 
 
 @compilable
 def linearise(task: Task, work: Workspace, sums: Sums) -> None:
-    rows, grams, lam, t = work.rows, work.grams, work.setting[LAM], work.fields[T]
+    """Fill `work.rows`, just after `evaluate`."""
+    rows, inverse_n = work.rows, work.setting[INVERSE_N]
     for row in range(rows.shape[0]):
         for column in range(rows.shape[1]):
             rows[row, column] = 0.0
-    along_t = correction.slopes(task.data, lam, t, sums, grams[1], 0.0, 1.0, work.scratch, grams[2], grams[3])
-    along = _slopes_of_sums(task, work, sums)
-    inverse_n = work.setting[INVERSE_N]
-    rows[DELTA, T] = along_t[1] * inverse_n
+    by_t, along = slopes_of_sums(task, work, sums, 0.0, 1.0, work.by_t), _along_direction(task, work, sums)
+    rows[DELTA, T] = by_t[1] * inverse_n
     rows[DELTA, SLOPE] = along[1] * inverse_n + sums.tr_CR * work.direction[INVERSE_N]
-    _expectation_rows(work)
+    _expectation_rows(task, work)
     _mean_rows(task, work)
-    _variance_rows(task, work, sums, along_t, along)
+    _intercept_row(task, work)
+    _sigma2_row(task, work, sums, by_t, along)
+    _tau_row(task, work, sums, by_t, along)
 
 
 @compilable
-def _slopes_of_sums(task: Task, work: Workspace, sums: Sums) -> Slopes:
-    """Along the direction, at a fixed t. Those of G and A are left in the last two `grams`."""
-    direction, grams, d = work.direction, work.grams, work.grams.shape[1]
-    d_lam, along = direction[LAM], (0.0, 0.0, 0.0)
-    if d_lam != 0:
-        lam, t = work.setting[LAM], work.fields[T]
-        along = correction.slopes(task.data, lam, t, sums, grams[1], d_lam, 0.0, work.scratch, grams[4], grams[5])
-    offset = len(work.setting)
-    for which in range(4, 6):
-        for i in range(d):
-            for j in range(d):
-                grams[which, i, j] = direction[offset] + (grams[which, i, j] if d_lam != 0 else 0.0)
-                offset += 1
-    return along
+def slopes_of_sums(task: Task, work: Workspace, sums: Sums, d_lam: Real, d_t: Real, grams: Array) -> Slopes:
+    """The slopes of the sums along (d_lam, d_t). Those of G and A are written into `grams`."""
+    lam, t = work.setting[LAM], work.fields[T]
+    return correction.slopes(task.data, lam, t, sums, work.A, d_lam, d_t, work.scratch, grams[0], grams[1])
 
 
 @compilable
-def _expectation_rows(work: Workspace) -> None:
-    """The gradients of each η, of τ and of γ."""
+def _along_direction(task: Task, work: Workspace, sums: Sums) -> Slopes:
+    """The slopes of the sums along `work.direction`, at a fixed t. Fills `work.along`."""
+    d_lam = work.direction[LAM]
+    slopes = slopes_of_sums(task, work, sums, d_lam, 0.0, work.along) if d_lam != 0 else (0.0, 0.0, 0.0)
+    for gram in range(2):
+        for i in range(len(work.G)):
+            for j in range(len(work.G)):
+                through_lam = work.along[gram, i, j] if d_lam != 0 else 0.0
+                work.along[gram, i, j] = through_lam + work.gram_direction[gram, i, j]
+    return slopes
+
+
+@compilable
+def _expectation_rows(task: Task, work: Workspace) -> None:
+    """The gradients of η_c = π_c·E f, τ = Σ π_c·s_c·E[−f′] and γ = Σ π_c·s_c·E f², by the chain rule."""
     (pi, y, m, s), rows = work.mixture, work.rows
     k, d = m.shape
     h = parts(work.fields, d)[0]
     for c in range(k):
-        d_pi, d_m = work.direction[SHARES + c], work.mean_direction[c]
-        d_margin = y[c] * dot(d_m, h)
+        d_pi, d_margin = work.direction[SHARES + c], y[c] * dot(work.mean_direction[c], h)
         for q in (E_F, E_SLOPE, E_F2):
             field, scale = (TAU - k + c, 1.0) if q == E_F else (TAU if q == E_SLOPE else GAMMA, s[c])
             row, E, weight = rows[field], work.tables[c, q], pi[c] * scale
             by_mean, by_delta = weight * E[BY_MEAN], weight * E[BY_STEP] * s[c]
-            row[B] += by_mean * y[c]
+            if task.intercept:  # otherwise the column of b stays empty, so that no rounding can move b from 0
+                row[B] += by_mean * y[c]
             for i in range(d):
                 row[H + i] += by_mean * y[c] * m[c, i]
             row[SIGMA2] += weight * E[BY_VARIANCE] * s[c]
             row[T] += by_delta * rows[DELTA, T]
-            row[STEP] += weight * E[VALUE] * work.components[c, SHIFT]
+            row[STEP] += weight * E[VALUE] * work.log_excess[c]
             row[SLOPE] += d_pi * scale * E[VALUE] + by_mean * d_margin + by_delta * rows[DELTA, SLOPE]
             _add_noise(row, 3 * c + q, weight * E[ERROR])
 
 
 @compilable
 def _mean_rows(task: Task, work: Workspace) -> None:
-    """h = G·w and w = Σ η·a, and for the intercept Σ y·η = 0.
+    """G·w − h = 0 and Σ η_c·a_c − w = 0.
 
-    Where α = ∞ pins h_v, the unknown in its place is α·h_v, and both equations of the trigger are divided by α.
+    Where α = ∞ forces h_v to 0, the unknown in its place is α·h_v, and both equations of the trigger are divided by α.
+    Their last terms, h and w, then vanish.
     """
-    (_, y, m, _), rows, grams, eps = work.mixture, work.rows, work.grams, task.loss.rounding.epsilon
+    (_, y, m, _), rows, G = work.mixture, work.rows, work.G
     k, d = m.shape
     (h, w, _), (new_h, new_w, eta) = parts(work.fields, d), parts(work.implied, d)
     for i in range(d):
         pinned = i == 1 and work.setting[PINNED] != 0
-        kept, h_row, w_row, size = 0.0 if pinned else 1.0, rows[H + i], rows[H + d + i], abs(h[i])
+        last_term = 0.0 if pinned else 1.0
+
+        row, size = rows[H + i], abs(h[i])
         for j in range(d):
-            h_row[H + d + j] = grams[0, i, j]
-            size += abs(grams[0, i, j] * w[j])
-        h_row[H + i], h_row[STEP] = -kept, new_h[i] - kept * h[i]
-        h_row[T], h_row[SLOPE] = dot(grams[2, i], w), dot(grams[4, i], w)
-        _add_noise(h_row, i + 2, eps * size)
-        if pinned and task.loss.decreasing:  # the poisoned rows have left the loss, and remain as the bound h_v ≥ 0
-            w_row[H + i], w_row[STEP] = -1.0, -h[i]
+            row[H + d + j] = G[i, j]
+            size += abs(G[i, j] * w[j])
+        row[H + i], row[STEP] = -last_term, new_h[i] - last_term * h[i]
+        row[T], row[SLOPE] = dot(work.by_t[0, i], w), dot(work.along[0, i], w)
+        _add_noise(row, i + 2, task.loss.rounding.epsilon * size)
+
+        row = rows[H + d + i]
+        if pinned and task.loss.decreasing:  # the poisoned rows cost no loss, and only impose h_v ≥ 0
+            row[H + i], row[STEP] = -1.0, -h[i]
             continue
         for c in range(k):
-            _add_multiple(w_row, y[c] * m[c, i], rows[TAU - k + c])
-            w_row[SLOPE] += eta[c] * y[c] * work.mean_direction[c, i]
-        w_row[H + d + i] -= kept
-        w_row[STEP] += new_w[i] - kept * w[i]
-    if task.intercept:
-        for c in range(k):
-            _add_multiple(rows[B], y[c], rows[TAU - k + c])
-        rows[B, STEP] += work.implied[B]
-        rows[B, B] -= 1e-9 * abs(work.implied[B])  # where no margin meets any curvature, this keeps the step finite
-    else:
-        rows[B, B] = -1.0
+            _add_multiple(row, y[c] * m[c, i], rows[TAU - k + c])
+            row[SLOPE] += eta[c] * y[c] * work.mean_direction[c, i]
+        row[H + d + i] -= last_term
+        row[STEP] += new_w[i] - last_term * w[i]
 
 
 @compilable
-def _variance_rows(task: Task, work: Workspace, sums: Sums, along_t: Slopes, along: Slopes) -> None:
-    """σ² = w'Aw + γ·tr[C²R²]/n, and the equation of τ, which stands in the row of t."""
-    x, new, rows, grams, eps = work.fields, work.implied, work.rows, work.grams, task.loss.rounding.epsilon
-    d, inverse_n, row = grams.shape[1], work.setting[INVERSE_N], rows[SIGMA2]
+def _intercept_row(task: Task, work: Workspace) -> None:
+    """Σ y_c·η_c = 0, or without an intercept b = 0."""
+    y, row = work.mixture.y, work.rows[B]
+    if not task.intercept:
+        row[B] = -1.0
+        return
+    for c in range(len(y)):
+        _add_multiple(row, y[c], work.rows[TAU - len(y) + c])
+    row[STEP] += work.implied[B]
+    row[B] -= 1e-9 * abs(work.implied[B])  # where L″ = 0 at all margins, this keeps the step finite
+
+
+@compilable
+def _sigma2_row(task: Task, work: Workspace, sums: Sums, by_t: Slopes, along: Slopes) -> None:
+    """σ² = w'Aw + γ·tr[C²R²]/n."""
+    x, new, A, eps = work.fields, work.implied, work.A, task.loss.rounding.epsilon
+    d, inverse_n, row = len(A), work.setting[INVERSE_N], work.rows[SIGMA2]
     w, size = parts(x, d)[1], 0.0
-    _add_multiple(row, sums.tr_C2R2 * inverse_n, rows[GAMMA])
-    row[T] += new[GAMMA] * along_t[2] * inverse_n
+    _add_multiple(row, sums.tr_C2R2 * inverse_n, work.rows[GAMMA])
+    row[T] += new[GAMMA] * by_t[2] * inverse_n
     row[SLOPE] += new[GAMMA] * (along[2] * inverse_n + sums.tr_C2R2 * work.direction[INVERSE_N])
     for i in range(d):
-        row[H + d + i] += 2 * dot(grams[1, i], w)
-        row[T] += w[i] * dot(grams[3, i], w)
-        row[SLOPE] += w[i] * dot(grams[5, i], w)
+        row[H + d + i] += 2 * dot(A[i], w)
+        row[T] += w[i] * dot(work.by_t[1, i], w)
+        row[SLOPE] += w[i] * dot(work.along[1, i], w)
         for j in range(d):
-            size += abs(w[i] * grams[1, i, j] * w[j])
-    floor, lost = sigma2_floor(task.loss, work), 2 * eps * size  # what cancellation loses must not make σ² negative
-    _add_noise(row, 0, 2 * lost + eps * floor)
-    _in_logarithms(row, new[SIGMA2] + floor + lost, x[SIGMA2] + floor)
+            size += abs(w[i] * A[i, j] * w[j])
+    floor, rounding = sigma2_floor(task.loss, work), 2 * eps * size  # adding the rounding keeps w'Aw positive
+    _add_noise(row, 0, 2 * rounding + eps * floor)
+    _in_logarithms(row, new[SIGMA2] + floor + rounding, x[SIGMA2] + floor)
     row[SIGMA2] -= 1 / (x[SIGMA2] + floor)
 
-    row, floor = rows[T], t_floor(task, work.setting[LAM])
-    _add_multiple(row, 1.0, rows[TAU])
-    _add_noise(row, 5, 2 * eps * (sums.tau + floor))
-    _in_logarithms(row, new[TAU] + floor, sums.tau + floor)
-    row[T] -= along_t[0] / (sums.tau + floor)
+
+@compilable
+def _tau_row(task: Task, work: Workspace, sums: Sums, by_t: Slopes, along: Slopes) -> None:
+    """The τ of the expectations equals the τ in the resolvent, which is a function of the unknown t."""
+    row, floor = work.rows[T], t_floor(task, work.setting[LAM])
+    _add_multiple(row, 1.0, work.rows[TAU])
+    _add_noise(row, 5, 2 * task.loss.rounding.epsilon * (sums.tau + floor))
+    _in_logarithms(row, work.implied[TAU] + floor, sums.tau + floor)
+    row[T] -= by_t[0] / (sums.tau + floor)
     row[SLOPE] -= along[0] / (sums.tau + floor)
 
 
 @compilable
 def _in_logarithms(row: Array, implied: Real, current: Real) -> None:
-    """Turn the gradient of `implied` into the equation log(implied/current) = 0, less the slopes of `current`."""
+    """Turn the gradient of `implied` into the row of log(implied/current) = 0. The caller adds that of `current`."""
     scale = 1 / implied
     for column in range(len(row)):
         row[column] *= scale

@@ -85,7 +85,7 @@ def parabola(loss: Loss, graph: Graph) -> Graph:
     reach = outline(loss).width + abs(outline(loss).centre)
     left, slope, right = loss.derivatives(np.array([-reach, 0, reach]))[0]
     curvature = max((right - left) / (2 * reach), 1e-3 * abs(slope))
-    if loss.kinks and outline(loss).centre > 0:  # its minimum must not lie beyond the kink, where nothing pulls
+    if loss.kinks and outline(loss).centre > 0:  # its minimum must not lie beyond the kink, where L′ is 0
         curvature = max(curvature, -slope / outline(loss).centre)
     pieces = like(graph.pieces, [[-np.inf, 0, np.inf, 0, STRAIGHT, 1, slope, curvature]])
     return Graph(0, 0, False, pieces, graph.outline, graph.rounding, graph.hermite[:, :0].copy())  # it needs no calls

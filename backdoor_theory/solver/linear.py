@@ -1,13 +1,12 @@
 """The linear system of a Newton step."""
 
 from backdoor_theory.arithmetic import Array, Real, compilable
-
-SIDES = 4
+from backdoor_theory.solver.workspace import SIDES
 
 
 @compilable
 def measure_rows(rows: Array, x: Array, sizes: Array, tiny: Real) -> None:
-    """The size of the terms in each row at the fields `x`. Beside it, the row's residual is large or small."""
+    """Fill `sizes` with the size of the terms in each row at the fields `x`. Residuals are measured against it."""
     n = rows.shape[1] - SIDES
     for i in range(len(rows)):
         size = abs(rows[i, n]) + tiny
@@ -18,7 +17,7 @@ def measure_rows(rows: Array, x: Array, sizes: Array, tiny: Real) -> None:
 
 @compilable
 def eliminate(rows: Array, sizes: Array, moves: Array) -> None:
-    """For each right-hand side, the move of the unknowns that cancels it, and of the fields that follow.
+    """Gaussian elimination. For each right-hand side, `moves` receives the change of every field that cancels it.
 
     Pivots are chosen relative to `sizes`, so that an unknown keeps its relative accuracy however small it is.
     """
@@ -47,14 +46,8 @@ def eliminate(rows: Array, sizes: Array, moves: Array) -> None:
 def _substitute(rows: Array, moves: Array, i: int, first: int, factor: Real) -> None:
     """The moves of field i, from those of the unknowns from `first` on."""
     n = rows.shape[1] - SIDES
-    step, slope, noise, more_noise = rows[i, n], rows[i, n + 1], rows[i, n + 2], rows[i, n + 3]
-    for j in range(first, n):
-        entry = rows[i, j]
-        step, slope = step + entry * moves[0, j], slope + entry * moves[1, j]
-        noise, more_noise = noise + entry * moves[2, j], more_noise + entry * moves[3, j]
-    moves[0, i], moves[1, i], moves[2, i], moves[3, i] = (
-        step * factor,
-        slope * factor,
-        noise * factor,
-        more_noise * factor,
-    )
+    for side in range(SIDES):
+        total = rows[i, n + side]
+        for j in range(first, n):
+            total += rows[i, j] * moves[side, j]
+        moves[side, i] = total * factor

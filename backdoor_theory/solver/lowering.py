@@ -1,4 +1,4 @@
-"""Teaches numba the functions of `arithmetic`, records that are passed by reference, and calls by address.
+"""Extends numba with the functions of `arithmetic`, records that are passed by reference, and calls by address.
 
 The last two keep the wait for the compiler short. numba would otherwise copy each record at every call, and optimise a
 function anew within each of its callers.

@@ -4,15 +4,15 @@ import math
 
 from backdoor_theory.arithmetic import Array, Real, compilable, sqrt
 from backdoor_theory.model import correction
-from backdoor_theory.solver.equations import linearise
+from backdoor_theory.solver.equations import linearise, slopes_of_sums
 from backdoor_theory.solver.evaluation import evaluate
-from backdoor_theory.solver.linear import SIDES, measure_rows
+from backdoor_theory.solver.linear import measure_rows
 from backdoor_theory.solver.starts import find, quadratic_t
 from backdoor_theory.solver.workspace import (
-    EFFORT,
     HISTORY,
     INVERSE_N,
     LAM,
+    SIDES,
     SIGMA2,
     SLOPE,
     STEP,
@@ -23,10 +23,10 @@ from backdoor_theory.solver.workspace import (
     copy,
 )
 
-# The notes on a point. The last four say how far a corrected sample can be trusted there.
-ERROR, ITERATIONS, RESIDUAL, G_MUMU, A_MUMU, DOUBT, FREE_SLOTS = range(7)
-NOTES = 7
-CLOSE = 0.3  # a relative change of the setting or of the root, beyond which a neighbour is no better than a cold start
+# The notes on a point. Any columns from RELIABILITY on are for a sample; see `_note_reliability`.
+ERROR, ITERATIONS, RELIABILITY = range(3)
+RELIABILITY_COLUMNS = 4
+CLOSE = 0.3  # a relative change of the setting or of the root, beyond which the last root is of no use as a start
 TYPICAL_T = 0.25  # the curvature of the logistic loss stands in for t where no root was found
 
 
@@ -55,74 +55,85 @@ def solve_points(
         notes[point, ERROR], notes[point, ITERATIONS] = attempt.error, attempt.iterations
         found = attempt.error < math.inf
         known = _remember(work.history, known, x) if found else 0
-        if task.data.freedom:
-            sums = correction.sums(
-                task.data, work.setting[LAM], x[T] if found else TYPICAL_T, work.scratch, work.grams[0], work.grams[1]
-            )
-            _note_reliability(task, work, sums, notes[point])
+        if notes.shape[1] > RELIABILITY:
+            _note_reliability(task, work, _sums(task, work, x[T] if found else TYPICAL_T), notes[point, RELIABILITY:])
 
 
 @compilable
-def recheck_points(task: Task, work: Workspace, settings: Array, fields: Array, notes: Array) -> None:
-    """Put each row of `fields` into Theorem 1, with more nodes than a solve takes, and note the largest residual.
+def recheck_points(task: Task, work: Workspace, settings: Array, fields: Array, residuals: Array) -> None:
+    """Put each row of `fields` into Theorem 1, with more nodes than a solve takes, and write the largest residual.
 
     A residual is relative to the terms of its equation.
     """
-    x, rows, unknowns = work.fields, work.rows, work.rows.shape[1] - SIDES
+    x, rows, sizes, rounding, d = work.fields, work.rows, work.sizes, task.loss.rounding, len(work.G)
     for point in range(len(settings)):
         copy(settings[point], work.setting)
         copy(fields[point], x)
-        for c in range(len(work.components)):
-            work.components[c, EFFORT] = 2.0
-        linearise(task, work, evaluate(task, task.loss, work, task.loss.rounding.digits - 2, False))
-        measure_rows(rows, x, work.sizes, task.loss.rounding.tiny)
-        worst, G = 0.0, work.grams[0]
-        for i in range(len(G)):  # a w that is too small to show in its h is measured against one that just does
-            work.sizes[H + len(G) + i] += task.loss.rounding.epsilon * abs(x[H + i]) / (abs(G[i, i]) + 1e-300)
+        for c in range(len(work.effort)):
+            work.effort[c] = 2.0
+        linearise(task, work, evaluate(task, task.loss, work, rounding.digits - 2, False))
+        measure_rows(rows, x, sizes, rounding.tiny)
+        sizes[SIGMA2] += 1  # these two equations are in logarithms, so their residuals are already relative
+        sizes[T] += 1
+        for i in range(d):  # a w that is too small to change its h is measured against the least that does
+            sizes[H + d + i] += rounding.epsilon * abs(x[H + i]) / (abs(work.G[i, i]) + 1e-300)
+        worst = 0.0
         for field in range(len(x)):
-            if field < unknowns:
-                residual = abs(rows[field, STEP]) / (work.sizes[field] + (SIGMA2 <= field <= T))
+            if field < rows.shape[1] - SIDES:
+                residual = abs(rows[field, STEP]) / sizes[field]
             else:
-                residual = abs(work.implied[field] - x[field]) / (work.sizes[field] + abs(x[field]))
+                residual = abs(work.implied[field] - x[field]) / (sizes[field] + abs(x[field]))
             worst = max(worst, residual) if residual == residual else math.inf
-        notes[point, RESIDUAL] = worst
+        residuals[point, 0] = worst
 
 
 @compilable
-def sum_points(task: Task, work: Workspace, settings: Array, sums: Array, notes: Array) -> None:
-    """For rows of 1/n, λ, t, dλ and dt, write t, τ, both traces, G and A, or with dλ or dt their slopes, into `sums`.
-
-    Where t is NaN, it is that of the squared loss.
-    """
+def squared_points(task: Task, work: Workspace, settings: Array, sums: Array, reliability: Array) -> None:
+    """For rows of 1/n and λ, find the t of the squared loss, and write the sums over the spectrum there."""
     t = before = 0.0
-    d, grams = work.grams.shape[1], work.grams
+    for point in range(len(settings)):
+        copy(settings[point], work.setting)
+        guess = 2 * t - before if abs(t - before) < CLOSE * t else t
+        before = t
+        t, at = quadratic_t(task, work, work.setting[INVERSE_N], 1.0, guess, sqrt(task.loss.rounding.epsilon))
+        _write_sums(sums[point], t, (at.tau, at.tr_CR, at.tr_C2R2), work.G, work.A)
+        if t != t:  # there is no root
+            sums[point, 1], t, at = math.nan, 0.0, _sums(task, work, TYPICAL_T)
+        if reliability.shape[1]:
+            _note_reliability(task, work, at, reliability[point])
+
+
+@compilable
+def sum_points(task: Task, work: Workspace, settings: Array, sums: Array, slopes: Array) -> None:
+    """For rows of λ, t, dλ and dt, write the sums over the spectrum, and their slopes along (dλ, dt)."""
     for point in range(len(settings)):
         row = settings[point]
-        inverse_n, lam, given, d_lam, d_t = row[0], row[1], row[2], row[3], row[4]
-        work.setting[INVERSE_N], work.setting[LAM] = inverse_n, lam
-        if given == given:
-            t, at = given, correction.sums(task.data, lam, given, work.scratch, grams[0], grams[1])
-        else:
-            guess, before = 2 * t - before if abs(t - before) < CLOSE * t else t if t == t else 0.0, t
-            t, at = quadratic_t(task, work, inverse_n, 1.0, guess, sqrt(task.loss.rounding.epsilon))
-        if task.data.freedom:
-            if t != t:
-                at = correction.sums(task.data, lam, TYPICAL_T, work.scratch, grams[0], grams[1])
-            _note_reliability(task, work, at, notes[point])
-        row, first = sums[point], 0
-        row[0], row[1], row[2], row[3] = t, at.tau if t == t else t, at.tr_CR, at.tr_C2R2
-        if d_lam != 0 or d_t != 0:
-            along = correction.slopes(task.data, lam, t, at, grams[1], d_lam, d_t, work.scratch, grams[2], grams[3])
-            row[0], (row[1], row[2], row[3]), first = d_t, along, 2
-        for i in range(d):
-            for j in range(d):
-                row[4 + i * d + j], row[4 + (d + i) * d + j] = grams[first, i, j], grams[first + 1, i, j]
+        work.setting[LAM], work.fields[T], d_lam, d_t = row[0], row[1], row[2], row[3]
+        at = _sums(task, work, work.fields[T])
+        _write_sums(sums[point], work.fields[T], (at.tau, at.tr_CR, at.tr_C2R2), work.G, work.A)
+        along = slopes_of_sums(task, work, at, d_lam, d_t, work.along)
+        _write_sums(slopes[point], d_t, along, work.along[0], work.along[1])
 
 
 @compilable
-def _note_reliability(task: Task, work: Workspace, sums: correction.Sums, notes: Array) -> None:
-    notes[G_MUMU], notes[A_MUMU] = work.grams[0, 0, 0], work.grams[1, 0, 0]
-    notes[DOUBT], notes[FREE_SLOTS] = correction.doubt(task.data, sums), correction.free_slots(task.data, sums)
+def _sums(task: Task, work: Workspace, t: Real) -> correction.Sums:
+    return correction.sums(task.data, work.setting[LAM], t, work.scratch, work.G, work.A)
+
+
+@compilable
+def _write_sums(row: Array, t: Real, sums: tuple[Real, Real, Real], G: Array, A: Array) -> None:
+    """A row of sums holds t, τ, tr[CR] and tr[C²R²], and then the entries of G and of A."""
+    row[0], (row[1], row[2], row[3]), d = t, sums, len(G)
+    for i in range(d):
+        for j in range(d):
+            row[4 + i * d + j], row[4 + (d + i) * d + j] = G[i, j], A[i, j]
+
+
+@compilable
+def _note_reliability(task: Task, work: Workspace, sums: correction.Sums, row: Array) -> None:
+    """Write what `diagnosis` needs to tell whether a sample is large enough for a prediction."""
+    row[0], row[1] = work.G[0, 0], work.A[0, 0]
+    row[2], row[3] = correction.a_mumu_error(task.data, sums), correction.spare_freedom(task.data, sums)
 
 
 @compilable

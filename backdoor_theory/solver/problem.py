@@ -1,4 +1,4 @@
-"""A question put to Theorem 1: its parameters, and the choices that hold for all of its points."""
+"""The input of the solver: the parameters of each point, and the choices that hold for all points."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,13 +12,12 @@ from backdoor_theory.losses.loss import Loss
 from backdoor_theory.model.attacks import Attack
 from backdoor_theory.model.geometry import Geometry
 from backdoor_theory.model.mixture import Component
-from backdoor_theory.model.spectrum import summarise
 from backdoor_theory.solver import runner
 from backdoor_theory.solver.graph import Graph, graph_of, parabola
 from backdoor_theory.solver.workspace import INVERSE_N, Task
 
-# The regime of a point is a sum of these. At α = ∞ the poisoned rows can pin h_v to 0. At λ = 0 the model can fit every
-# row, so that τ vanishes with λ; for a decreasing loss that model is the max-margin classifier.
+# The regime of a point is a sum of these. PINS: at α = ∞, the poisoned rows force h_v to 0. INTERPOLATES: at λ = 0,
+# the model fits every row, so that τ vanishes with λ. MAX_MARGIN: that model is the max-margin classifier.
 PINS, INTERPOLATES, MAX_MARGIN = 1, 2, 4
 Regime = Array | int
 NOWHERE = np.zeros((), bool)
@@ -104,6 +103,10 @@ class Problem:
         eigenvalues, digits = self.geometry.eigenvalues, (self.digits or 0) * is_precise(model)
         return like(model, 10) ** -max(32, digits + 16) * eigenvalues.min(initial=1, where=eigenvalues > 0)
 
+    def has_identical_rows(self, p: Parameters) -> Array:
+        """Where a component of the mixture has a share, but no variance."""
+        return sum((row.share > 0) & (row.scale == 0) for row in self.mixture(p)) > np.zeros(p.shape)
+
     def at_limit(self, p: Parameters) -> Array:
         """Where α = ∞."""
         return p["alpha"] == np.inf if self.attack else NOWHERE
@@ -137,12 +140,11 @@ class Problem:
 
     def task(self, model: Array, loss: Loss) -> Task:
         """In numbers of the kind of `model`."""
-        g = self.geometry
-        if not is_precise(model):
-            return Task(g.summary, *_graphs_in_doubles(loss, self.hermite), self.intercept)
-        eigenvalues, vectors = g.exact(bool(self.digits))
-        data = summarise(eigenvalues, precise(g.multiplicities), vectors, g.sample)
-        return Task(data, *_graphs(loss, self.hermite, model), self.intercept)
+        if is_precise(model):
+            data, graphs = self.geometry.precise_summary(bool(self.digits)), _graphs(loss, self.hermite, model)
+        else:
+            data, graphs = self.geometry.summary, _graphs_in_doubles(loss, self.hermite)
+        return Task(data, *graphs, self.intercept)
 
     def run(self, loop: Callable[..., None], tables: list[Array], regime: Regime, cost: float, **options: Any) -> None:
         """Run one of the solver's loops over the rows of `tables`, each with the loss of its regime."""
@@ -164,11 +166,8 @@ def table(columns: Sequence[Values], shape: tuple[int, ...], model: Values) -> A
     elif not shape:
         return np.array([columns], float)
     matrix = np.empty((*shape, len(columns)), object if is_precise(model) else float)
-    if matrix.size > 100_000:  # columns are slow to write one by one, so the constant ones go in together
-        matrix[...] = [column if np.ndim(column) == 0 else 0 for column in columns]
     for j, column in enumerate(columns):
-        if np.ndim(column) or matrix.size <= 100_000:
-            matrix[..., j] = column
+        matrix[..., j] = column
     return matrix.reshape(-1, len(columns))
 
 

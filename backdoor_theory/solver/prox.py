@@ -48,7 +48,8 @@ def on_curved(loss: Graph, piece: Array, r: Real, delta: Real, tolerance: Real) 
 def _inside(piece: Array, low: Real, high: Real, rounding: Real) -> Real:
     """A point of a bracket that Newton's method has left.
 
-    Near a singular kink the prox can be closer to it by many orders of magnitude, so those are what is halved.
+    The prox can lie closer to a singular kink by many orders of magnitude, so there the logarithm of the distance
+    to the kink is bisected.
     """
     if not high - low < math.inf:
         return low + 1 + abs(low) if low > -math.inf else high - 1 - abs(high)
@@ -61,7 +62,7 @@ def _inside(piece: Array, low: Real, high: Real, rounding: Real) -> Real:
 
 
 @compilable
-def pull(loss: Graph, r: Real, delta: Real) -> tuple[Real, Real]:
+def f_and_slope(loss: Graph, r: Real, delta: Real) -> tuple[Real, Real]:
     """f(r) = −L′(prox(r)) and −f′(r), on whichever piece r falls."""
     for index in range(len(loss.pieces)):
         piece = loss.pieces[index]
@@ -75,7 +76,7 @@ def pull(loss: Graph, r: Real, delta: Real) -> tuple[Real, Real]:
 
 @compilable
 def knee(outline: Outline, delta: Real) -> float:
-    """The last u at which δL″(u) = 1, or else the centre. To the right of it, the prox hardly moves a margin."""
+    """The knee of a loss: the last u at which δL″(u) = 1, or else its centre. To its right, prox(r) is near r."""
     table, level = outline.table, float(log(delta + 1e-300))
     if not table[FLATNESS, 0] < level < table[FLATNESS, -1]:
         return outline.centre

@@ -1,10 +1,10 @@
-"""The limit λ → 0. It is solved at a λ too small to matter, and accepted only if a larger tiny λ agrees."""
+"""The limit λ → 0. It is solved at a λ too small to change any digit, and accepted if a larger one agrees."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, floats, like
+from backdoor_theory.arithmetic import Array, floats, like, precise
 from backdoor_theory.errors import InputError
 from backdoor_theory.solver.graph import outline
 from backdoor_theory.solver.problem import INTERPOLATES, MAX_MARGIN, Parameters, Problem, Regime
@@ -22,7 +22,8 @@ def regime(problem: Problem, p: Parameters) -> Regime:
     if not loss.decreasing:
         return 0
     inverse_n = np.broadcast_to(problem.inverse_n(p), p.shape)
-    separable = np.array(2 * g.summary.rank * inverse_n > 1)  # no threshold is above Cover's
+    # The threshold is at most Cover's 1/2, unless identical rows contradict each other.
+    separable = np.array((2 * g.summary.rank * inverse_n > 1) & ~problem.has_identical_rows(p))
     if len(unsure := np.flatnonzero(~separable & (p["lam"] == 0))):
         limit = threshold(problem, p.flat(unsure))
         separable.reshape(-1)[unsure] = (g.p * inverse_n.reshape(-1)[unsure] > limit) | (limit == 0)
@@ -60,9 +61,15 @@ def confirmed(problem: Problem, p: Parameters, solve: Callable[[Parameters], Roo
     return roots._replace(error=np.where(moves, np.nan, roots.error), regime=roots.regime + INTERPOLATES * interpolates)
 
 
-def at_working_precision(problem: Problem, f: Fields, regime: Array) -> Fields:
-    """Precise copies of fields from doubles. Those that go as a power of λ follow its smaller stand-in."""
+def at_working_precision(problem: Problem, rows: Array, regime: Array) -> Array:
+    """Precise copies of rows of fields from doubles, for a solve at the working precision or any lower one.
+
+    The stand-in for λ = 0 is smaller there, so the fields that go as a power of λ are scaled with it.
+    """
+    problem.geometry.precise_summary(bool(problem.digits))  # diagonalise once, at the highest precision
+    f = Fields.of(precise(rows), problem.vectors, (len(rows),))
     ratio = problem.least_lam(f.t) / like(f.t, problem.least_lam(floats(f.t)))
     ratio = np.where(regime & (INTERPOLATES | MAX_MARGIN), ratio, 1)
     w, eta = ([value * ratio for value in part] for part in (f.w, f.eta))
-    return f._replace(t=f.t * ratio, w=w, eta=eta, tau=f.tau * ratio, gamma=f.gamma * ratio**2, delta=f.delta / ratio)
+    f = f._replace(t=f.t * ratio, w=w, eta=eta, tau=f.tau * ratio, gamma=f.gamma * ratio**2, delta=f.delta / ratio)
+    return f.rows((len(rows),))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from backdoor_theory.arithmetic import Array, Values, like
+from backdoor_theory.arithmetic import Array, Values, is_precise, like
 from backdoor_theory.solver import points
 from backdoor_theory.solver.problem import Parameters, Problem, Regime, table
 from backdoor_theory.solver.workspace import DELTA, GAMMA, SIGMA2, TAU, B, H, T, field_count
@@ -30,7 +30,7 @@ class Fields(NamedTuple):
     @staticmethod
     def of(rows: Array, vectors: int, shape: tuple[int, ...]) -> "Fields":
         """From a matrix with a row for each point."""
-        f, w = list(rows.T.reshape(-1, *shape) if shape else rows[0]), H + vectors
+        f, w = columns(rows, shape), H + vectors
         return Fields(
             f[B], f[SIGMA2], f[T], f[H:w], f[w : w + vectors], f[w + vectors : TAU], f[TAU], f[GAMMA], f[DELTA]
         )
@@ -45,13 +45,13 @@ class Fields(NamedTuple):
 
 
 class Roots(NamedTuple):
-    """The error is infinite where no root was found. `trust` has the last four notes of `points`, for a sample."""
+    """The error is infinite where no root was found. `reliability` has the notes of that name in `points`, if any."""
 
     fields: Fields
     error: Array
     iterations: Values
     regime: Regime
-    trust: Sequence[Array] = ()
+    reliability: Sequence[Array] = ()
 
 
 class Sums(NamedTuple):
@@ -63,7 +63,18 @@ class Sums(NamedTuple):
     tr_C2R2: Array
     G: Array
     A: Array
-    trust: Sequence[Array]
+
+    @staticmethod
+    def of(rows: Array, vectors: int, shape: tuple[int, ...]) -> "Sums":
+        """From a matrix with a row for each point."""
+        t, tau, tr_CR, tr_C2R2 = columns(rows[:, :4], shape)
+        G, A = rows.T[4:].reshape(2, vectors, vectors, *shape)
+        return Sums(t, tau, tr_CR, tr_C2R2, G, A)
+
+
+def columns(rows: Array, shape: tuple[int, ...]) -> list[Array]:
+    """The columns of a matrix with a row for each point, each in the `shape` of the points."""
+    return list(rows.T.reshape(rows.shape[1], *shape))
 
 
 def solve_rows(
@@ -71,9 +82,9 @@ def solve_rows(
 ) -> tuple[Array, Array, Array]:
     """Matrices of the fields, of their slopes along any `directions`, and of the notes, in the precision of `p`."""
     settings, count = problem.settings(p, regime), field_count(len(problem.labels), problem.vectors)
-    rows, kind = len(settings), settings.dtype
-    fields = np.full((rows, count), np.nan, kind) if start is None else np.array(like(settings, start), order="C")
-    slopes, notes = np.empty((rows, 0 if directions is None else count), kind), np.zeros((rows, points.NOTES), kind)
+    fields = np.array(like(settings, start), order="C") if start is not None else _blank(settings, count)
+    slopes = _blank(settings, 0 if directions is None else count)
+    notes = _blank(settings, points.RELIABILITY + (_reliability_columns(problem, p) if directions is None else 0))
     tables = [settings, slopes if directions is None else directions, fields, slopes, notes]
     problem.run(points.solve_points, tables, regime, SOLVE_COST)
     return fields, slopes, notes
@@ -82,19 +93,36 @@ def solve_rows(
 def residuals(problem: Problem, p: Parameters, regime: Regime, fields: Fields) -> Array:
     """The largest relative residual of Theorem 1 at each point."""
     settings = problem.settings(p, regime)
-    notes = np.zeros((len(settings), points.NOTES), settings.dtype)
-    problem.run(points.recheck_points, [settings, fields.rows(p.shape), notes], regime, SOLVE_COST)
-    return notes[:, points.RESIDUAL].reshape(p.shape)
+    found = _blank(settings, 1)
+    problem.run(points.recheck_points, [settings, fields.rows(p.shape), found], regime, SOLVE_COST)
+    return found.reshape(p.shape)
 
 
-def sums_at(problem: Problem, p: Parameters, t: Values = np.nan, d_lam: Values = 0, d_t: Values = 0) -> Sums:
-    """The sums at t, or at the t of the squared loss where that is NaN. With `d_lam` or `d_t`, their slopes."""
-    columns, d = [problem.inverse_n(p), problem.lam(p), t, d_lam, d_t], problem.vectors
-    shape = np.broadcast_shapes(*map(np.shape, columns))
-    settings = table(columns, shape, p["lam"])
-    found = np.empty((len(settings), 4 + 2 * d * d), settings.dtype)
-    notes = np.zeros((len(settings), points.NOTES), settings.dtype)
-    problem.run(points.sum_points, [settings, found, notes], 0, SUMS_COST)
-    found = found.T.reshape(-1, *shape)
-    G, A = found[4:].reshape(2, d, d, *shape)
-    return Sums(found[0], found[1], found[2], found[3], G, A, list(notes.T[points.G_MUMU :].reshape(-1, *shape)))
+def squared_sums(problem: Problem, p: Parameters) -> tuple[Sums, list[Array]]:
+    """The sums at the τ of the squared loss, which depends only on n and λ, and the notes on their reliability."""
+    inverse_n, lam, d = problem.inverse_n(p), problem.lam(p), problem.vectors
+    shape = np.broadcast(inverse_n, lam).shape
+    settings = table([inverse_n, lam], shape, lam)
+    sums, notes = _blank(settings, 4 + 2 * d * d), _blank(settings, _reliability_columns(problem, p))
+    problem.run(points.squared_points, [settings, sums, notes], 0, SUMS_COST)
+    return Sums.of(sums, d, shape), columns(notes, shape)
+
+
+def sums_at(problem: Problem, p: Parameters, t: Values, d_lam: Values = 0, d_t: Values = 0) -> tuple[Sums, Sums]:
+    """The sums at t, and their slopes along (`d_lam`, `d_t`)."""
+    given, d = [problem.lam(p), t, d_lam, d_t], problem.vectors
+    shape = np.broadcast(*given).shape
+    settings = table(given, shape, p["lam"])
+    sums, slopes = _blank(settings, 4 + 2 * d * d), _blank(settings, 4 + 2 * d * d)
+    problem.run(points.sum_points, [settings, sums, slopes], 0, SUMS_COST)
+    return Sums.of(sums, d, shape), Sums.of(slopes, d, shape)
+
+
+def _reliability_columns(problem: Problem, p: Parameters) -> int:
+    """A sample is judged once, in doubles."""
+    return points.RELIABILITY_COLUMNS if problem.geometry.sample and not is_precise(p["lam"]) else 0
+
+
+def _blank(settings: Array, width: int) -> Array:
+    """A matrix of NaN with a row for each setting."""
+    return np.full((len(settings), width), np.nan, settings.dtype)

@@ -13,8 +13,8 @@ from backdoor_theory.arithmetic import Array, is_precise
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.solver.workspace import Task, allocate
 
-PATIENCE = 1.0  # seconds of plain Python, spent and foreseen, after which a process changes to compiled code for good
-PLAIN_BATCH, COMPILED_BATCH = 0.05, 0.5  # of the work between two looks at the clock, in seconds of plain Python
+PATIENCE = 1.0  # seconds of plain Python, spent and expected, after which a process uses only compiled code
+PLAIN_BATCH, COMPILED_BATCH = 0.05, 0.5  # the work in one batch, in seconds of plain Python
 
 
 @dataclass

@@ -31,11 +31,22 @@ def threshold(problem: Problem, p: Parameters) -> Array:
     whitened, null = _whitened(g)
     # The unknowns are the coordinates of θ along the whitened means, then those that cost no variance.
     a = np.concatenate([m @ whitened, m @ null, np.ones((*pi.shape, int(problem.intercept)))], axis=-1)
-    a *= (y / np.sqrt(np.maximum(scales, STIFF**-2)))[..., None]
+    a *= y[:, None]
+    contradictory = _contradictory(pi * (scales == 0), a)
+    a /= np.sqrt(np.maximum(scales, STIFF**-2))[..., None]
     a /= np.maximum(1, abs(a).max(axis=-1, keepdims=True) / STIFF)
     least = _minimum(pi, a, np.arange(a.shape[-1]) < whitened.shape[1])
     rank = g.summary.rank
-    return np.where(least < NEGLIGIBLE, 0, least * g.p / rank if rank else np.inf).reshape(p.shape)
+    kappa = np.where(least < NEGLIGIBLE, 0, least * g.p / rank if rank else np.inf)
+    return np.where(contradictory, np.inf, kappa).reshape(p.shape)
+
+
+def _contradictory(pi: Array, a: Array) -> Array:
+    """Where no hyperplane separates the components of identical rows, which have the shares `pi`, at any κ."""
+    if not pi.any():
+        return np.zeros(len(pi), bool)
+    directions = a / (np.linalg.norm(a, axis=-1, keepdims=True) + 1e-300)
+    return _minimum(1.0 * (pi > 0), directions, np.zeros(a.shape[-1], bool)) > NEGLIGIBLE
 
 
 def _whitened(g: Geometry) -> tuple[Array, Array]:
@@ -57,11 +68,11 @@ def _whitened(g: Geometry) -> tuple[Array, Array]:
 
 
 @np.errstate(all="ignore")
-def _minimum(pi: Array, a: Array, costly: Array) -> Array:
-    """The minimum over u of Σ π_c·E(−a_c'u − σZ)₊², where σ² = 1 + |u[costly]|²."""
+def _minimum(pi: Array, a: Array, has_variance: Array) -> Array:
+    """The minimum over u of Σ π_c·E(−a_c'u − σZ)₊², where σ² = 1 + |u[has_variance]|²."""
 
     def terms(u: Array) -> tuple[Array, Array, Array, Array, Array]:
-        sigma = np.sqrt(1 + np.square(u * costly).sum(axis=-1, keepdims=True))
+        sigma = np.sqrt(1 + np.square(u * has_variance).sum(axis=-1, keepdims=True))
         z = np.einsum("pci,pi->pc", a, u) / sigma
         tail, density = pi * erfc(z / np.sqrt(2)) / 2, pi * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
         return (sigma**2 * ((1 + z * z) * tail - z * density)).sum(axis=-1), sigma, z, tail, density
@@ -69,12 +80,12 @@ def _minimum(pi: Array, a: Array, costly: Array) -> Array:
     u = np.zeros((len(pi), a.shape[-1]))
     for _ in range(MAX_STEPS):
         value, sigma, z, tail, density = terms(u)
-        v, mass = u * costly / sigma, tail.sum(axis=-1)[:, None]  # v is the gradient of σ
+        v, mass = u * has_variance / sigma, tail.sum(axis=-1)[:, None]  # v is the gradient of σ
         gradient = 2 * sigma * (mass * v - np.einsum("pc,pci->pi", density - z * tail, a))
         cross = np.einsum("pc,pci,pj->pij", density, a, v)
         hessian = np.einsum("pc,pci,pcj->pij", tail, a, a) - cross - cross.swapaxes(1, 2)
-        hessian += np.einsum("p,pi,pj->pij", (z * density).sum(axis=-1), v, v) + mass[..., None] * np.diag(costly)
-        hessian += np.eye(len(costly)) * (1e-13 * hessian + 1e-300)  # a direction may not matter at all
+        hessian += np.einsum("p,pi,pj->pij", (z * density).sum(axis=-1), v, v) + mass[..., None] * np.diag(has_variance)
+        hessian += np.eye(len(has_variance)) * (1e-13 * hessian + 1e-300)  # a direction may not matter at all
         step = -np.linalg.solve(2 * hessian, gradient[..., None])[..., 0]
         gain = -(gradient * step).sum(axis=-1)
         going = (gain > 1e-15 * value) & (value > NEGLIGIBLE / 10)

@@ -18,26 +18,24 @@ def add_straight(totals: Totals, loss: Graph, piece: Array, M: Real, sigma: Real
     """Add a piece to the `totals` for r ~ N(M, σ²), to at least `digits`."""
     low, high = edges(piece, delta)
     low, high, rounding = (low - M) / sigma, (high - M) / sigma, loss.rounding
-    climb = piece[SLOPE_HIGH] - piece[SLOPE_LOW]
-    width = (piece[U_HIGH] - piece[U_LOW] + delta * climb) / sigma
+    d_slope = piece[SLOPE_HIGH] - piece[SLOPE_LOW]
+    width = (piece[U_HIGH] - piece[U_LOW] + delta * d_slope) / sigma  # this is high − low, without cancellation
     if width * (abs(low) + width) < NARROW:  # at δ = 0 a jump has no width, and is the point mass of L″
         density = exp(-low * low / 2) / rounding.root_two_pi
-        moments = _over_interval(low, width, rounding.epsilon)
-        return _add(totals, moments, low, width, -piece[SLOPE_LOW], -climb, density * width, density * climb / sigma)
+        moments, f_low = _over_interval(low, width, rounding.epsilon), -piece[SLOPE_LOW]
+        return _add(totals, moments, low, width, f_low, -d_slope, density * width, density * d_slope / sigma)
 
+    # A wide piece is the whole line less two tails if it holds z = 0, and otherwise the difference of two tails.
     f_at_mean, bend = on_straight(piece, M, delta)
     if low < 0 <= high:
         totals = _add(totals, (1.0, 0.0, 1.0, 0.0), 0.0, 1.0, f_at_mean, -bend * sigma, 1.0, bend)
-    # Each end adds or removes the tail that leads from it away from z = 0.
     for end, f_at_end, sign in ((low, -piece[SLOPE_LOW], 1.0), (high, -piece[SLOPE_HIGH], -1.0)):
-        away = 1.0 if end >= 0 else -1.0
+        outwards = 1.0 if end >= 0 else -1.0
         density = exp(-end * end / 2)
         if density > 0:
-            mass, moments = (
-                sign * away * density / rounding.root_two_pi,
-                _over_tail(abs(end), density, digits, rounding),
-            )
-            totals = _add(totals, moments, end, away, f_at_end, -bend * sigma * away, mass, mass * bend)
+            mass = sign * outwards * density / rounding.root_two_pi
+            moments = _over_tail(abs(end), density, digits, rounding)
+            totals = _add(totals, moments, end, outwards, f_at_end, -bend * sigma * outwards, mass, mass * bend)
     return totals
 
 
@@ -70,9 +68,9 @@ def _over_interval(a: Real, width: Real, epsilon: Real) -> Moments:
 @compilable
 def _over_tail(a: Real, density: Real, digits: float, rounding: Rounding) -> Moments:
     """The integrals of xᵏ·φ(a + x)/φ(a) over x > 0. They obey m[k + 1] = k·m[k − 1] − a·m[k]."""
-    if (
-        a * a < 0.5 * rounding.digits or digits < rounding.digits / 2 > a
-    ):  # further out, the recurrence cancels when it runs forwards
+    # Run forwards, the recurrence loses digits as a grows. A rough rule can spare them.
+    half = rounding.digits / 2
+    if a * a < half or (digits < half and a < half):
         m0 = erfc(a / sqrt(0 * a + 2)) * rounding.root_two_pi / (2 * density)
         m1 = 1 - a * m0
         m2 = m0 - a * m1

@@ -1,6 +1,7 @@
 """The memory in which one point is solved. Compiled code allocates nothing, so every array is made here."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from backdoor_theory.solver.graph import Graph
 from backdoor_theory.theorem import Mixture
 
 # A setting is one row of numbers: these four, then the shares, the scales and the means of the components.
-# PINNED is 1 in the limit α = ∞ where the poisoned rows hold h_v at 0.
-# BLUR is a variance that is added to the margins on the way to a hard root, and 0 at the root.
+# PINNED is 1 in the limit α = ∞ where the poisoned rows force h_v to 0.
+# BLUR is a variance that `starts` adds to the margins to smooth the kinks of a loss. It is 0 in the problem itself.
 INVERSE_N, LAM, PINNED, BLUR, SHARES = range(5)
 # The fields of a point are b, σ², t, h and w, which are Newton's unknowns, and then η, τ, γ and δ.
 # t is τ, unless a sample is corrected. w follows from η, and h from w, but each can be the small difference of large
@@ -19,10 +20,9 @@ INVERSE_N, LAM, PINNED, BLUR, SHARES = range(5)
 B, SIGMA2, T, H = range(4)
 TAU, GAMMA, DELTA = range(-3, 0)
 # The linear system has a column for each unknown and these right-hand sides: the residual, the slope along the chosen
-# direction of the setting, and two patterns of rounding and quadrature error.
+# direction of the setting, and two samples of the errors of rounding and quadrature.
 STEP, SLOPE, NOISE, MORE_NOISE = range(-4, 0)
-# What is kept of each component between two evaluations.
-MARGIN, VARIANCE, SHIFT, EFFORT = range(4)
+SIDES = 4
 NODES_AT_ONCE = 256
 HISTORY = 7  # earlier points of a sweep, through which the next start is extrapolated
 
@@ -41,18 +41,26 @@ class Workspace(NamedTuple):
     mixture: Mixture  # views of `setting`
     direction: Array  # along which slopes are taken: a change of the setting, and then one of G and of A
     mean_direction: Array  # [c, i]: a view of `direction`
+    gram_direction: Array  # [G or A, i, j]: another
     fields: Array
     implied: Array  # the fields as Theorem 1 gives them back
     scratch: Array  # [4, eigenvalue]
-    grams: Array  # G, A, and their slopes along t and along the direction
-    tables: Array  # [component]: see `quadrature`
+    G: Array  # u'Ru
+    A: Array  # u'RCRu
+    by_t: Array  # [G or A, i, j]: their slopes in t
+    along: Array  # the same along `direction`, at a fixed t
+    margin: Array  # [c]: the mean M_c of r_c
+    variance: Array  # [c]: the variance of r_c
+    tables: Array  # [c]: the expectations over r_c; see `quadrature`
+    effort: Array  # [c]: the multiple of the usual number of nodes that they took
+    log_excess: Array  # [c]: the logarithm of the factor by which they were scaled down; see `evaluation`
     block: Array  # [4, node]: for the quadrature
-    components: Array  # [component]: MARGIN, VARIANCE, SHIFT, EFFORT
     rows: Array  # [field, column]: for an unknown, its equation; for any other field, its gradient
-    moves: Array  # [right-hand side, field]: the answers of the linear system
+    sizes: Array  # [field]: the size of the terms in its row
+    moves: Array  # [right-hand side, field]: the solutions of the linear system
+    nonzero: Array  # [field]: 0 if it vanishes by symmetry, and else 1
     path: Array  # two rows of fields, for following a root along λ
     history: Array  # the backward differences of the last roots of a sweep
-    sizes: Array  # [field]: the scale of its row, and later whether the field can differ from 0
 
 
 def field_count(components: int, vectors: int) -> int:
@@ -62,35 +70,41 @@ def field_count(components: int, vectors: int) -> int:
 def allocate(task: Task, labels: Array) -> Workspace:
     """For a mixture with these labels, in the precision of `task`."""
     k, d, eigenvalues = len(labels), len(task.data.C.products), task.data.C.eigenvalues
-
-    def zeros(*shape: int) -> Any:
-        return np.zeros(shape, eigenvalues.dtype)
-
-    setting, fields = zeros(SHARES + k * (2 + d)), field_count(k, d)
-    shares, scales, means = (
-        setting[SHARES : SHARES + k],
-        setting[SHARES + k : SHARES + 2 * k],
-        setting[SHARES + 2 * k :],
-    )
-    direction = zeros(len(setting) + 2 * d * d)
+    zeros, fields = partial(np.zeros, dtype=eigenvalues.dtype), field_count(k, d)
+    scales, means, end = SHARES + k, SHARES + 2 * k, SHARES + 2 * k + k * d  # where each part of a setting starts
+    setting, direction = zeros(end), zeros(end + 2 * d * d)
     return Workspace(
         setting,
-        Mixture(shares, labels, means.reshape(k, d), scales),
+        Mixture(setting[SHARES:scales], labels, setting[means:].reshape(k, d), setting[scales:means]),
         direction,
-        mean_direction=direction[SHARES + 2 * k : len(setting)].reshape(k, d),
+        mean_direction=direction[means:end].reshape(k, d),
+        gram_direction=direction[end:].reshape(2, d, d),
         fields=zeros(fields),
         implied=zeros(fields),
-        scratch=zeros(4, len(eigenvalues)),
-        grams=zeros(6, d, d),
-        tables=zeros(k, 3, 5),
-        block=zeros(4, NODES_AT_ONCE),
-        components=zeros(k, 4),
-        rows=zeros(fields, H + 2 * d + 4),
-        moves=zeros(4, fields),
-        path=zeros(2, fields),
-        history=zeros(HISTORY, fields),
+        scratch=zeros((4, len(eigenvalues))),
+        G=zeros((d, d)),
+        A=zeros((d, d)),
+        by_t=zeros((2, d, d)),
+        along=zeros((2, d, d)),
+        margin=zeros(k),
+        variance=zeros(k),
+        tables=zeros((k, 3, 5)),
+        effort=zeros(k),
+        log_excess=zeros(k),
+        block=zeros((4, NODES_AT_ONCE)),
+        rows=zeros((fields, H + 2 * d + SIDES)),
         sizes=zeros(fields),
+        moves=zeros((SIDES, fields)),
+        nonzero=zeros(fields),
+        path=zeros((2, fields)),
+        history=zeros((HISTORY, fields)),
     )
+
+
+@compilable
+def parts(fields: Array, d: int) -> tuple[Array, Array, Array]:
+    """h, w and η, as views of a row of fields."""
+    return fields[H : H + d], fields[H + d : H + 2 * d], fields[H + 2 * d : TAU]
 
 
 @compilable

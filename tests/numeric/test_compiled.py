@@ -70,7 +70,13 @@ def test_the_cache_is_named_after_every_file_that_it_depends_on():
     modules = {sys.modules[function.__module__] for function in arithmetic.COMPILABLE}
     solver = {module.__file__ for module in modules if ".expression" not in module.__name__}  # those are never cached
     assert len(solver) > 10
-    assert solver <= set(map(str, compilation.SOURCES))
+    assert solver <= set(map(str, arithmetic.SOURCE_AT_IMPORT))
+
+
+def test_code_that_was_imported_before_an_update_is_not_cached(monkeypatch):
+    assert compilation._fingerprint.__wrapped__()
+    monkeypatch.setitem(arithmetic.SOURCE_AT_IMPORT, next(iter(arithmetic.SOURCE_AT_IMPORT)), b"an older version")
+    assert not compilation._fingerprint.__wrapped__()
 
 
 def test_a_failed_point_is_its_own():

@@ -5,6 +5,7 @@ import pickle
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.stats import ortho_group
@@ -19,7 +20,7 @@ USUAL = {"n": 150, "lam": 0.05, "phi": 0.1, "alpha": 2, "intercept": False}
 
 def sums(geometry, lam, t, **direction):
     given = {"n": 1, "kappa": None, "lam": lam, "phi": 0, "alpha": 0}
-    return sums_at(*pose(geometry, "squared", given, intercept=False), t, **direction)
+    return sums_at(*pose(geometry, "squared", given, intercept=False), t, **direction)[1 if direction else 0]
 
 
 def overlaps(geometry, **change):
@@ -276,7 +277,6 @@ def test_the_quietest_trigger_is_quiet_and_its_prediction_holds(p, quiet):
 
 
 def test_a_sample_may_come_in_any_form():
-    import pandas as pd
     import torch
 
     x, y = sample(np.random.default_rng(14), 80, np.ones(6), np.ones(6))
@@ -297,3 +297,17 @@ def test_uncentred_data_need_a_choice_of_intercept():
     for geometry in (moved, moved.with_trigger(np.ones(20))):
         with pytest.raises(bt.InputError, match=r"intercept=True.*intercept=False"):
             overlaps(geometry, intercept=None)
+
+
+def test_the_quietest_trigger_leaves_categories_alone():
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    table = pd.DataFrame({"wide": y + rng.normal(size=200), "narrow": 0.1 * rng.normal(size=200)})
+    geometry = bt.Geometry.from_data(table.assign(kind=rng.choice(["a", "b"], 200)), y, "quietest")
+    np.testing.assert_allclose(abs(geometry.directions[1]), [0, 1, 0, 0], atol=0.05)
+    assert geometry.notes[-1].endswith("1.00 in 'narrow'.")
+
+
+def test_a_trigger_with_the_channels_last_is_refused_for_images_with_them_first():
+    x = np.random.default_rng(0).normal(size=(8, 3, 32, 32))
+    with pytest.raises(bt.InputError, match=r"axes in that order; got shape \(32, 32, 3\)"):
+        bt.Geometry.from_data(x, np.arange(8) % 2, np.ones((32, 32, 3)))

@@ -152,3 +152,20 @@ def test_the_peak_of_the_max_margin_classifier(kappa):
 def test_a_limit_that_does_not_exist_is_refused(geometry, loss, kappa, message):
     with pytest.raises(bt.InputError, match=message):
         bt.solve(geometry, loss, kappa=kappa, lam=0, **ATTACK)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_identical_rows_with_both_labels_are_never_separable(intercept):
+    # At each of ±μ, a tenth of the rows has the other label. Logistic regression fits those odds of 9 to 1.
+    rows = [Component(share, y * sign, (y, 0), 0) for y in (1, -1) for share, sign in [(0.45, 1), (0.05, -1)]]
+    assert bt.separability(PLAIN, mixture=rows, intercept=intercept) == math.inf
+    s = bt.solve(PLAIN, kappa=[0.1, 5], lam=0, mixture=rows, intercept=intercept)
+    assert not s.max_margin.any()
+    assert s.h_mu == pytest.approx(math.log(9), rel=1e-12)
+
+
+@pytest.mark.parametrize("scale", [0, 1])
+def test_identical_rows_on_the_margin_are_refused_with_the_cause(scale):
+    rows = [Component(0.5, 1, (1, 0), scale), Component(0.45, -1, (-1, 0), scale), Component(0.05, 1, (-1, 3), 0)]
+    with pytest.raises(bt.InputError, match="identical rows, of scale 0, lie exactly on the margin"):
+        bt.solve(PLAIN, kappa=2, lam=0, mixture=rows, intercept=True)

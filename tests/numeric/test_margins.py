@@ -71,3 +71,9 @@ def test_shapes_and_ends(loss):
 def test_a_component_that_does_not_exist_is_named():
     with pytest.raises(bt.InputError, match="component must be an index below 3, 'clean' or 'poisoned'; got 'poison'"):
         bt.solve(GEOMETRY, **SETTING).training_loss("poison")
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_a_model_that_fits_every_row_has_no_loss_filter(loss):
+    with pytest.raises(bt.InputError, match="all losses are 0"):
+        bt.solve(GEOMETRY, loss, kappa=2, lam=0, phi=0.1, alpha=2).loss_filter()

@@ -135,7 +135,7 @@ def test_derivatives_in_the_parameters_of_an_attack(attack, wrt):
         ({"mixture": [CLEAN[0], Component(0.5, -1, (-1, math.inf))]}, r"mixture\[1\].mean\[1\] must be finite"),
         ({"mixture": [CLEAN[0], Component(0.5, 0, (-1, 0))]}, "label must be"),
         ({"mixture": [Component(1, 1, (1, 0))], "intercept": True}, "needs both labels"),
-        ({"mixture": [CLEAN[0], Component(0.5, -1, (-1, 0), 0)], "loss": "hinge"}, "whose slope jumps"),
+        ({"mixture": [CLEAN[0], Component(0.5, -1, (-1, 0), 0)], "loss": "hinge"}, "not unique at its kink"),
         ({"mixture": []}, "from 1 to 100 components"),
         ({"mixture": [(1, 1, (1, 0))]}, "list of Components"),
         ({"mixture": CLEAN, "phi": 0.1}, "either mixture or phi"),
@@ -151,3 +151,12 @@ def test_derivatives_in_the_parameters_of_an_attack(attack, wrt):
 def test_bad_mixtures_are_named(change, message):
     with pytest.raises(bt.InputError, match=message):
         bt.solve(SKEW, **SIZE, **change)
+
+
+def test_an_eta_far_in_the_tail_keeps_its_digits_without_an_intercept():
+    # A rounding error of 1e-13 in b, which must stay exactly 0, would move the first η by 1e-10 of its size.
+    g = bt.Geometry.from_spectrum([0.4, 0.2, 5e-5, 2e-5], [-0.3, 0.2, 0.5, -0.1], [0.3, -0.6, 0.4, 0.4], [40] * 4)
+    mean = [np.geomspace(300, 3000, 8), 1300]
+    rows = [Component(0.6, 1, (1, 0), 0.8), Component(0.38, -1, (-1, 0), 9.8), Component(0.02, -1, mean, 0.1)]
+    rough, exact = (bt.solve(g, "hinge", n=165_000, lam=1e-6, mixture=rows, digits=digits) for digits in (None, 15))
+    np.testing.assert_allclose(rough.eta, exact.eta.astype(float), rtol=2e-11)

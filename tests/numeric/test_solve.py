@@ -230,7 +230,7 @@ def test_tau_where_damping_would_stop_early():
 def test_an_unfinished_iteration_raises_and_names_the_point(monkeypatch):
     monkeypatch.setattr(runner, "pace", runner.Pace(spent=-math.inf))
     monkeypatch.setattr(starts, "COLD_STEPS", 2)
-    monkeypatch.setattr(starts, "MAX_EXCESS", 1)
+    monkeypatch.setattr(starts, "MAX_LOG_FACTOR", 1)
     message = r"n=2000, lam=1e-05, phi=0.05, alpha=3 \(index 0\) and 1 more; the residual reached is \d\.\de[-+]0\d"
     with pytest.raises(bt.ConvergenceError, match=message):
         bt.solve(ISOTROPIC, **USUAL | {"lam": [1e-5, 1e-6]})
@@ -279,3 +279,13 @@ def test_an_svm_that_is_constant_raises():
 def test_bad_arguments_are_named(change, message):
     with pytest.raises(bt.InputError, match=message):
         bt.solve(**{"geometry": ISOTROPIC} | USUAL | change)
+
+
+def test_the_root_for_one_eigenvalue_agrees_with_the_general_solver():
+    g = bt.Geometry.from_spectrum([3, 3], [1, 0.5], [0.6, 0.8], [1, 99])
+    setting = {"n": [30, 100, 1e3, math.inf], "lam": [[1e-6], [1], [1e9]], "phi": 0.1, "alpha": [[[2]], [[math.inf]]]}
+    ours, general = (bt.solve(g, "squared", closed_form=choice, **setting) for choice in (True, False))
+    for name in ("tau", "gamma", "delta", "eta", "h", "sigma2"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(general, name), rtol=1e-11)
+    many = bt.solve(g, "squared", n=30, lam=np.r_[np.full(20_000, 1e-6), 1], phi=0.1, alpha=2)  # more than one block
+    np.testing.assert_allclose(many.eta[-2:], ours.eta[0, :2, 0], rtol=1e-14)

@@ -63,9 +63,8 @@ def _prove(equations: "Equations", x: list[arb], digits: int, bits: int) -> list
     most = [value * 10**SLACK_DIGITS / 10**digits for value in sizes]
     moves = isolate(arb_mat(size, 1, at_x[:size]), jacobian, x, least, most)
     root = [value + move for value, move in zip(x, moves, strict=True)]
-    return root + [
-        at_x[i] + sum(map(mul, slopes[i], moves)) for i in range(size, len(at_x))
-    ]  # by the mean value theorem
+    # The mean value theorem bounds the other fields at the root.
+    return root + [at_x[i] + sum(map(mul, slopes[i], moves)) for i in range(size, len(at_x))]
 
 
 def _check(problem: Problem, parameters: Parameters, roots: Roots) -> None:
@@ -128,10 +127,10 @@ class Equations:
         d, (tau, sigma2, *rest) = len(self.u), x
         h, w, b = np.fromiter(rest[:d], object), np.fromiter(rest[d : 2 * d], object), sum(rest[2 * d :])
         eta, new_h, new_w = (np.empty(length, object) for length in (len(self.mixture.pi), d, d))
-        new_tau, gamma, delta, new_sigma2, pull = theorem.right_hand_sides(
+        new_tau, gamma, delta, new_sigma2, sum_y_eta = theorem.right_hand_sides(
             self.mixture, self.inverse_n, self._sums(tau), (h, w, b, sigma2), self._expect, bits, (eta, new_h, new_w)
         )
-        balance = [pull] if self.problem.intercept else []
+        balance = [sum_y_eta] if self.problem.intercept else []
         return [new_tau - tau, new_sigma2 - sigma2, *(new_h - h), *(new_w - w), *balance, gamma, delta, *eta]
 
     def jacobian(self, box: Sequence[arb]) -> list[list[arb]]:
