@@ -48,6 +48,10 @@ class Marks(NamedTuple):
     stated: bool = False
 
 
+class _WrongDecimalMark(InputError):
+    """Text would be numbers with another decimal mark, or once the mark is stated."""
+
+
 POINT = Marks()
 Matrix = NDArray[np.floating]
 Parsed = tuple[Column, Matrix]  # A category is given by its index, and a missing cell by NaN.
@@ -115,6 +119,8 @@ def _parse_all(
         cells = frame.iloc[:, i]
         try:
             parsed[i] = _known_categories(cells, like[i]) if like and like[i].categories else _parse(cells, marks)
+        except _WrongDecimalMark:
+            raise  # it is the same for the whole table, so it is said once
         except InputError as error:
             faults.append(str(error))
     _refuse(faults, "Correct the values, or leave out those columns (--ignore).")
@@ -145,12 +151,23 @@ def _parse(cells: pd.Series, marks: Marks) -> Parsed:
     if text[is_word].str.fullmatch(DATE).all():
         raise InputError(f"{example} is a date or a time.")
     if text[is_word].str.fullmatch(FORMATTED_NUMBER).all():
-        raise InputError(f"{example} is not a plain number. If a mark is the cause, state --decimal.")
+        raise _formatted_number(example, text[is_word], marks)
     if np.isfinite(values)[codes].sum() >= is_word[codes].sum():
         raise InputError(f"{example} is text among numbers. If they are all categories, say so (--categorical).")
     if is_word.sum() > max(2, len(cells) / 2):
         raise InputError(f"{example} is one of {is_word.sum():,} different texts, too many for categories.")
     return _categories(cells.astype("string"))
+
+
+def _formatted_number(example: str, text: pd.Series, marks: Marks) -> InputError:
+    """Why these cells, which look like numbers, could not be read."""
+    possible = [mark for mark in ".," if not np.isnan(_numbers(text, Marks(mark, stated=True))).any()]
+    if not possible:
+        return InputError(f"{example} is not a plain number. Remove units and signs such as $ or %.")
+    if len(possible) == 2:
+        return _WrongDecimalMark(f"{example} may have decimals or thousands. Give --decimal ',' or '.' to say which.")
+    name, instead = "comma" if possible == [","] else "point", f" in place of {marks.decimal!r}" * marks.stated
+    return _WrongDecimalMark(f"{example} seems to have a decimal {name}. Give --decimal {possible[0]!r}{instead}.")
 
 
 def _numbers(text: pd.Series, marks: Marks) -> NDArray[np.float64]:

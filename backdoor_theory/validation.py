@@ -153,7 +153,7 @@ class Layout:
         if self.matches(v.shape):
             return v.reshape(p)
         if v.shape[-1:] != ((~self.one_hot).sum(),):
-            axes = f" of a {self.shape} sample" if len(self.shape) > 1 else ""
+            axes = f" of a {self.shape} sample, flat or with its axes in that order" if len(self.shape) > 1 else ""
             raise InputError(f"{name} must have an entry for each of the {p:,} features{axes}; got shape {v.shape}")
         padded = np.zeros((*v.shape[:-1], p))
         padded[..., ~self.one_hot] = v
@@ -186,7 +186,12 @@ class Features:
     @property
     def notes(self) -> list[str]:
         """What the user should be told about the encoding."""
-        return [column.note for column in self.layout.columns if column.categories]
+        columns = [column for column in self.layout.columns if column.categories]
+        encoded = [column.name for column in columns if column.features]
+        if len(encoded) < 2:
+            return [column.note for column in columns]
+        left_out = [column.note for column in columns if not column.features]
+        return [f"The columns {listing(encoded)} are one-hot encoded.", *left_out]
 
 
 def features(x: Any, name: str = "x", *, sparse: bool = False, like: Layout | None = None) -> Features:
@@ -314,8 +319,11 @@ def _spelled_labels(given: NDArray[Any], spellings: str | None, declared: bool) 
         if spelling.tidy(name) != spelling.tidy(usual[name])
     ]
     notes += [f"The label {name!r} is read as a class." for name in order if spelling.fold(name) in spelling.MISSING]
-    example = {text: i for i, text in enumerate(texts)}
     codes = np.array([order[usual[text]] for text in texts])
+    single = [name for name, size in zip(order, np.bincount(codes), strict=True) if size == 1]
+    if len(single) <= spelling.FEW_ROWS < len(texts) / len(order):  # otherwise small classes are usual in these data
+        notes += [f"Class {name!r} has fewer than two rows. Its label may be cut off or mistyped." for name in single]
+    example = {text: i for i, text in enumerate(texts)}
     return Labels(codes, given[[example[name] for name in order]], tuple(notes))
 
 

@@ -10,6 +10,7 @@ import pytest
 from scipy import sparse
 
 from backdoor_theory import InputError
+from backdoor_theory.frames import Marks, encode
 from backdoor_theory.validation import features, labels, numbers, whole
 
 X = np.c_[np.arange(30) % 7 + 0.5, np.arange(30) * 2.25 - 9]
@@ -176,3 +177,26 @@ def test_an_image_with_its_axes_in_another_order_is_refused():
         layout.trigger(np.ones((3, 4, 4)))
     with pytest.raises(InputError, match=r"samples of shape \(4, 4, 3\)"):
         features(np.ones((5, 3, 4, 4)), like=layout)
+
+
+def test_several_encoded_columns_share_one_note():
+    assert features(TABLE.assign(shade=TABLE.colour)).notes == ["The columns 'colour', 'shade' are one-hot encoded."]
+
+
+def test_a_class_of_one_row_is_noted():
+    (note,) = labels(["benign"] * 10 + ["malignant"] * 10 + ["ben"], 21).notes
+    assert note.startswith("Class 'ben' has fewer than two rows")
+
+
+@pytest.mark.parametrize(
+    ("cell", "marks", "message"),
+    [
+        ("17,99", Marks(), "seems to have a decimal comma. Give --decimal ','."),
+        ("17.99", Marks(",", stated=True), "seems to have a decimal point. Give --decimal '.' in place of ','."),
+        ("1,234", Marks(), "may have decimals or thousands. Give --decimal ',' or '.' to say which."),
+    ],
+)
+def test_a_wrong_decimal_mark_is_named_once(cell, marks, message):
+    with pytest.raises(InputError) as caught:
+        encode(pd.DataFrame({"a": [cell] * 3, "b": [cell] * 3}), marks)
+    assert str(caught.value) == f"{cell!r} in row 0, column 'a' {message}"
