@@ -61,10 +61,8 @@ def inert(cell: object) -> object:
 
 
 def _csv_column(column: Any) -> list[str]:
-    if getattr(column, "dtype", None) != "float64":
+    if getattr(column, "dtype", None) != "float64" or not len(column):
         return [_csv_cell(cell) for cell in column]
-    if (column == column[:1]).all():  # printing floats takes most of the time, and many columns hold one value
-        return [repr(value) for value in column[:1].tolist()] * len(column)
     import orjson  # ten times as quick as repr, but it writes null for inf and nan
 
     cells = orjson.dumps(column.tolist()).decode()[1:-1].split(",")

@@ -11,7 +11,7 @@ TRUTH = {"true": "1", "false": "0"}
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "."}
 WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(\.0+)?")
 INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
-FEW_ROWS = 4  # So few rows are taken for a slip, and not for a class.
+FEW_ROWS = 4  # A spelling in so few rows is taken for a typing error, and not for a class.
 STRAY_SHARE = 0.1  # So is a spelling that is this rare beside the usual one.
 
 

@@ -6,22 +6,15 @@ import matplotlib
 from matplotlib.rcsetup import cycler
 
 # The Okabe-Ito palette, which stays distinct under colour blindness.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-    "#666666",
-)
+PALETTE = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#666666"]
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = PALETTE
 
 
 def figure_style() -> AbstractContextManager[None]:
     """Build and save a ``matplotlib.figure.Figure`` inside this context. It leaves the caller's settings alone."""
     return matplotlib.rc_context(
         {
-            "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY]),
+            "axes.prop_cycle": cycler(color=PALETTE),
             "axes.spines.top": False,
             "axes.spines.right": False,
             "axes.grid": True,

@@ -77,6 +77,7 @@ class Prediction:
         lines = [*self.heading(), "", body, "", *map(printable, self.remarks()), *self._findings()]
         if sampled:
             lines.append("Each ± is a standard error, from the size of the sample.")
+            lines.append("The theory assumes Gaussian data. Real data can be more exposed, which `audit` measures.")
         return "\n".join(lines)
 
     def csv(self) -> str:

@@ -97,8 +97,10 @@ def predict(
         if not least.converged:
             raise click.ClickException(f"no share of poison reaches an attack success of {least_poison}")
         setting["phi"] = least.phi
+    # A long curve loads the compiled solver, so it comes before the peaks, which then use that too.
+    curve = bt.solve(geometry, alpha=strengths, **setting) if strengths else None
     peaks = {of: bt.peak(geometry, of, **setting) for of in ("attack_success", "h_v")}
-    curve = bt.solve(geometry, alpha=strengths or _past(peaks), **setting)
+    curve = curve or bt.solve(geometry, alpha=_past(peaks), **setting)
     without_poison: dict[str, Any] = setting | {"phi": 0, "alpha": 0}
     unpoisoned = bt.solve(geometry, **without_poison)
 
@@ -145,12 +147,18 @@ def _subject(
         return Subject(bt.Geometry.isotropic(isotropic, norm), f"Isotropic data, p = {isotropic}, ‖μ‖ = {norm}")
     if not data:
         return Subject(bt.Geometry.cifar10(), "CIFAR-10, airplane against automobile, 2×2 corner trigger")
+    from backdoor_theory.spelling import listing
     from empirics.data.reading import read_data, read_trigger
 
     if not trigger and data.suffix.lower() != ".npz":
         raise bt.InputError("--data needs a --trigger: a file with a vector, or 'quietest'")
     v = trigger if trigger == "quietest" else read_trigger(Path(trigger or data), reading)
     sample = read_data(data, reading)
+    if (count := len(sample.labels.classes)) != 2:
+        raise bt.InputError(
+            f"predict needs exactly two classes, but {data.name} has {count:,}: {listing(sample.labels.names, 5)}. "
+            "Keep the rows of two classes, or use audit, which takes any number."
+        )
     geometry = bt.Geometry.from_data(sample.features, sample.labels, v, target=target)
     name, rows = sample.labels.names[1 if target is None else sample.labels.find(target)], len(sample.rows)
     description = f"{data.name}, {rows} rows of {geometry.p} features, target class {name}"
