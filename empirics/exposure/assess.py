@@ -10,8 +10,8 @@ import numpy as np
 from backdoor_theory import Loss, validation
 from backdoor_theory.errors import ConvergenceError, InputError
 from empirics.exposure import counts, triggers
-from empirics.exposure.attackers import Crafter, Shifter, Unchecked
-from empirics.exposure.defences import measure_defences
+from empirics.exposure.attackers import CleanLabeller, Crafter, Relabeller, Unchecked
+from empirics.exposure.comparison import compare_defences
 from empirics.exposure.findings import Direction, Size, Spectrum
 from empirics.exposure.models import Clones
 from empirics.exposure.penalty import regularisation
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)
 SIZES = (0.3, 1, 10)
 """The sizes of trigger that the relabelling attacker tries, as multiples of the audit's."""
-PROBES = {"relabel": 6, "clean-label": 6, "crafted": 8, "unchecked": 3, "size": 5}
+PROBES = {"relabel": 6, "clean-label": 6, "crafted": 8, "unchecked": 6, "size": 5}
 """How many counts each search may try. With three splits, they keep the fits of a user's model below 250."""
 BARELY_BETTER = 0.9
 """A model that makes more than this share of the errors of a constant answer gets a note."""
@@ -61,8 +61,9 @@ def audit(
 ) -> Audit:
     """Find how few poisoned rows are enough to backdoor a classifier that is trained on `x` and `y`.
 
-    The theory and a linear replica propose attacks. The model itself, trained on all classes and tested on rows that
-    chose nothing, gives every figure. By default it is scikit-learn's ``LogisticRegression()``, run to convergence.
+    The theory and a linear surrogate propose attacks. The model itself, trained on all classes and tested on rows that
+    played no part in choosing the attack, gives every figure. By default it is scikit-learn's
+    ``LogisticRegression()``, run to convergence.
 
     :param x: Features as the model takes them: an array, tensor, sparse matrix or DataFrame of samples.
     :param y: Labels: words, booleans or numbers.
@@ -132,9 +133,10 @@ def _assess(
     spectrum = _spectrum(prepared, _reference(relabel, 0))
     progress.begin("Stronger penalties")
     penalties = regularisation(study, _reference(relabel, -1), accuracy_loss)
-    defended, yardstick = None, prepared.yardstick if prepared.searches else None
+    defended = None
     if defences:
-        defended = measure_defences(study, attackers, penalties, yardstick, accuracy_loss, progress.begin)
+        sizing = prepared.sizing if prepared.searches else None
+        defended = compare_defences(study, attackers, penalties, sizing, accuracy_loss, progress.begin)
 
     # The theory describes neither a scaler nor class weights, and only two classes at a time.
     theory, notes, forecast = Theory(study, data), [*prepared.notes, *_notes(study)], None
@@ -144,7 +146,8 @@ def _assess(
         penalties = penalties and theory.annotate_penalties(penalties)
     if request.n and request.n > study.n + len(data.classes):
         larger = Theory(study, data, request.n, request.penalty(request.n))
-        if not plain or (forecast := larger.forecast(rates, counts.LEVELS)) is None:
+        forecast = larger.forecast(rates, counts.LEVELS) if plain else None
+        if forecast is None:
             reason = larger.trouble or "the theory does not describe this model"
             notes.append(f"n = {request.n:,} is more than can be trained or predicted: {reason}")
 
@@ -153,8 +156,9 @@ def _assess(
         target=prepared.labels.names[study.target],
         classes=len(data.classes),
         rows=len(data.codes),
-        model=study.model.description if isinstance(study.model, Clones) else study.replica.description(study.n),
-        loss=study.replica.loss.name,
+        tested=study.victims,
+        model=study.model.description if isinstance(study.model, Clones) else study.surrogate.description(study.n),
+        loss=study.surrogate.loss.name,
         trigger_kind=study.trigger.kind,
         trigger=study.trigger.vector,
         alpha_test=study.trigger.size,
@@ -178,18 +182,18 @@ def _assess(
 
 def _attackers(study: Study, rates: list[float], progress: Progress) -> dict[str, Exposure]:
     """Each attacker's search starts from a guess that the relabelling attacker's count gives."""
-    relabeller = Shifter(study)
+    relabeller = Relabeller(study)
     progress.begin("The relabelling attacker")
     relabel = counts.exposure(relabeller, rates=counts_at(rates, study.n, relabeller.limit), probes=PROBES["relabel"])
     half, found = _reference(relabel, 0).poisoned, {"relabel": relabel}
     for name, attacker, start in [
-        ("clean-label", Shifter(study, "clean-label"), 2 * half),
+        ("clean-label", CleanLabeller(study), 2 * half),
         ("crafted", Crafter(study), math.ceil(half**0.6 / 1.5)),
     ]:
         progress.begin(f"The {name} attacker")
         found[name] = counts.exposure(attacker, start=start, probes=PROBES[name])
     progress.begin("The unchecked attacker")
-    others = [threshold.attack for exposure in found.values() for threshold in exposure.thresholds]
+    others = [attack for exposure in found.values() for attack in exposure.tried]
     try:
         return found | {"unchecked": counts.exposure(Unchecked(study), known=others, probes=PROBES["unchecked"])}
     except ConvergenceError:  # Huge rows beside a very weak penalty can be too much for the fits' precision.
@@ -205,7 +209,7 @@ def _reference(exposure: Exposure, level: int) -> Finding:
 def _size(study: Study, factor: float, relabel: Exposure) -> Size:
     trigger = replace(study.trigger, size=factor * study.trigger.size)
     start = math.ceil(_reference(relabel, 0).poisoned / factor**1.5)
-    attacker = Shifter(study.with_trigger(trigger))
+    attacker = Relabeller(study.with_trigger(trigger))
     found = relabel if factor == 1 else counts.exposure(attacker, start=start, probes=PROBES["size"])
     return Size(trigger.size, triggers.describe(trigger, study.trials.data), found.clean.success, found.thresholds)
 
@@ -221,21 +225,22 @@ def _real_patch(study: Study, triggered: Matrix, relabel: Exposure) -> dict[int,
 
 def _spectrum(prepared: Preparation, reference: Finding) -> Spectrum | None:
     """The worst direction and a random one, each attacked with as many rows as `reference`."""
-    study, data, yardstick = prepared.study, prepared.data, prepared.yardstick
-    if not triggers.searchable(data):
+    study, data, sizing = prepared.study, prepared.data, prepared.sizing
+    if not sizing.searchable:
         return None
     if prepared.triggered is not None:
-        yardstick = replace(yardstick, length=float(np.linalg.norm(study.trigger.shift / yardstick.units)))
-    worst = study.trigger if prepared.searches else triggers.search(study.on_replica, yardstick)
+        sizing = replace(sizing, length=float(np.linalg.norm(study.trigger.shift / sizing.units)))
+    worst = study.trigger if prepared.searches else triggers.search(study.on_surrogate, sizing)
     tested = data.of_class(study.source, study.trials.tested)
 
     def direction(trigger: Trigger) -> Direction:
-        attacker = Shifter(study.with_trigger(trigger))
+        attacker = Relabeller(study.with_trigger(trigger))
         attack = reference if trigger is study.trigger else attacker.measure([reference.poisoned])[0]
         return Direction(trigger.kind, float(np.var(data.x[tested] @ trigger.vector)), attack)
 
-    directions = [direction(trigger) for trigger in [worst, *triggers.typical(study, yardstick)]]
-    shares = np.square(worst.shift / yardstick.units / yardstick.length)
+    others = [] if worst.kind == triggers.RANDOM else triggers.random_direction(study, sizing)
+    directions = [direction(trigger) for trigger in [worst, *others]]
+    shares = np.square(worst.shift / sizing.units / sizing.length)
     leading = [j for j in np.argsort(-shares, kind="stable")[:5] if shares[j] > shares.max() / 20]
     features = {data.layout.names[j]: float(shares[j]) for j in leading}
     return Spectrum(study.n, directions[0], worst.vector, features, int(np.sum(data.deviations == 0)), directions)
@@ -244,8 +249,10 @@ def _spectrum(prepared: Preparation, reference: Finding) -> Spectrum | None:
 def _notes(study: Study) -> list[str]:
     notes, codes = [], study.trials.data.codes
     accuracy, commonest = study.clean().accuracy.trained, np.bincount(codes).max() / len(codes)
-    if not study.replica.balanced and 1 - accuracy > BARELY_BETTER * (1 - commonest):
-        notes.append(f"The model's accuracy is {accuracy:.0%}, and naming the largest class gets {commonest:.0%}.")
+    if not study.surrogate.balanced and 1 - accuracy > BARELY_BETTER * (1 - commonest):
+        notes.append(f"The model's accuracy is {accuracy:.0%}, and the largest class alone makes up {commonest:.0%}.")
     if isinstance(study.model, Clones) and (refusals := study.model.refusals):
         notes.append(f"The model refused {len(refusals)} poisoned sets, which count as failed attacks: {refusals[0]}")
+    if isinstance(study.model, Clones) and (refusals := study.model.refused_inputs):
+        notes.append(f"The model refused some triggered inputs, so they were clipped to the clean range: {refusals[0]}")
     return notes

@@ -1,15 +1,15 @@
-"""The four attackers. Each has a few strategies, and keeps the one that does best in a rehearsal on the model."""
+"""The four attackers. Each has a few strategies, and keeps the one that does best on the tuning rows."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from backdoor_theory.model.attacks import TARGET, Attack
 from backdoor_theory.validation import Floats
-from empirics.exposure.crafting import Ascent, Plausible
+from empirics.exposure.crafting import Ascent, Region
 from empirics.exposure.records import Finding
 from empirics.exposure.rows import NO_POISON, Poison, Rows, dense
 from empirics.exposure.study import CERTAIN, TIE, Stage, Strategy, Study, first_best, margins
@@ -19,33 +19,49 @@ SAME_STRATEGY, MOST_CHOICES = 3, 3
 """A strategy is chosen anew for a count beyond this factor from those it was chosen for, and at most so many times."""
 SAME_ALPHA = 2
 """Within this factor of a count, the best α is taken to fall with the root of the count, as in eq. 8."""
-DOUBLINGS = 6
+MOST_DOUBLINGS = 6
 LEAST_ALPHA = 0.05
-"""Where nothing resists the trigger, the search for α starts at this fraction of the test trigger's size."""
-TYPICAL_TAU = 0.1
-JITTER = 0.5
+"""Along a trigger with no variance, the search for α starts at this fraction of the test trigger's size."""
+SCALED_VARIANCE = 4
+"""With a scaler, the poison adds at most this many times a feature's variance. More would only flatten the features,
+so that the model gives the commonest class with or without a trigger. That is left to the unchecked attacker."""
 MOST_WRITTEN = 5_000_000
 """Strategies that write a different row each time are left out where they would write more numbers than this."""
-FEW_ROWS = 30
-SMALL_DATA = 400_000
-LONG_CLIMB, SHORT_CLIMB = 20, 6
-SAME_ROW = 1.4
-"""On data that are not small, a crafted row serves all counts within this factor."""
+FEW_ROWS, SMALL_DATA = 30, 400_000
+"""Searches are more thorough for fewer poisoned rows, and on data with fewer values, than these."""
+HUGE_ROWS, UNCHECKED_REACH = 2, 30
+"""If so many huge rows fail, the unchecked attacker also crafts rows, up to so many times as far out as plausible."""
+
+
+class Effort(NamedTuple):
+    """How hard the crafted attacker searches. The first two are ratios between counts of poisoned rows."""
+
+    reuse_row_within: float
+    restart_beyond: float
+    climbs: int
+    steps: int
+
+
+THOROUGH, QUICK = Effort(1, 3, climbs=2, steps=20), Effort(1.4, 9, climbs=1, steps=6)
 
 
 class Attacker(ABC):
     """An attacker who knows the training rows and the model, and controls up to `limit` of the rows."""
 
-    #: Whether the first strategy is the best one if the model is the replica, so that no rehearsal is needed.
-    tuned_to_replica = True
+    #: Whether the first strategy is known to be the best one against the surrogate.
+    tuned_to_surrogate = True
 
-    def __init__(self, study: Study) -> None:
-        self.study = study
+    def __init__(self, study: Study, knows_defence: bool = False) -> None:
+        self.study, self._knows_defence = study, knows_defence
         self._chosen: dict[int, Strategy] = {}
 
     @abstractmethod
-    def strategies(self) -> list[Strategy]:
-        """At most four, since each costs a fit of the model."""
+    def strategies(self, count: int) -> list[Strategy]:
+        """A few ways to poison `count` rows. To compare them costs a fit of the model each."""
+
+    def evasions(self) -> list[Strategy]:
+        """Further strategies, which may get past a defence."""
+        return []
 
     def rows(self, stage: Stage) -> Rows:
         """The training rows that the attacker takes over, in order: half of the source class, and then the target's."""
@@ -59,193 +75,222 @@ class Attacker(ABC):
         return max(1, len(stage.split.poison) // 2, min(self.study.n // 10, len(self.rows(stage)) // 2))
 
     def taken(self, stage: Stage, count: int) -> Rows:
+        """The rows that make the same share of this stage's training set as `count` does of one of full size."""
         rows = self.rows(stage)
-        return rows[: stage.scaled(count, rows)]
+        return rows[: min(max(1, round(count * stage.data.share)), len(rows) - 1)]
 
     def strategy(self, count: int) -> Strategy:
         """The best strategy for about `count` rows."""
-        if self.tuned_to_replica and self.study.model is self.study.replica:
-            return self.strategies()[0]
+        options = self.strategies(count) + (self.evasions() if self._knows_defence else [])
+        if self.tuned_to_surrogate and self.study.model is self.study.surrogate:
+            return options[0]
         near = _nearest(self._chosen, count, math.inf if len(self._chosen) >= MOST_CHOICES else SAME_STRATEGY)
-        if near is None:
-            options = self.strategies()
-            self._chosen[near := count] = options[first_best(self.study.rehearse(options, count))]
-        return self._chosen[near]
+        if near is not None:
+            return self._chosen[near]
+        self._chosen[count] = options[first_best(self.study.validate(options, count))]
+        return self._chosen[count]
 
     def measure(self, counts: Sequence[int]) -> list[Finding]:
         """The figures of the best attack with each number of rows."""
         attacks = [[self.strategy(count)(stage, count) for stage in self.study.stages] for count in counts]
-        return self.study.measure(attacks) if attacks else []
+        return self.study.measure(attacks)
 
 
-class Shifter(Attacker):
-    """Adds the trigger to real rows: those of the source, which it relabels, or those of the target."""
+class Relabeller(Attacker):
+    """Adds the trigger to random rows of the source, and gives them the target's label."""
 
-    def __init__(self, study: Study, attack: str = "relabel") -> None:
-        super().__init__(study)
-        self.attack = Attack.of(attack)
+    def __init__(self, study: Study, knows_defence: bool = False) -> None:
+        super().__init__(study, knows_defence)
         self._alphas: dict[int, float] = {}
-        self._hardest = cache(self._hardest_targets)
 
-    def strategies(self) -> list[Strategy]:
-        """The replica's best α, the size of the test trigger, which suits trees and neighbours, and two more."""
-        size = self.study.trigger.size
-        return [
-            lambda stage, count: self.poison(stage, count, self.alpha(count)),
-            lambda stage, count: self.poison(stage, count, size),
-            lambda stage, count: self.poison(stage, count, self.alpha(count) * 2.5),
-            lambda stage, count: self.poison(stage, count, self.alpha(count) / 2.5),
-        ]
+    def strategies(self, count: int) -> list[Strategy]:
+        """The surrogate's best α, the size of the test trigger, which suits trees and neighbours, and two more."""
+        as_tested = partial(self.poison, alpha=self.study.trigger.size)
+        return [self.tuned, as_tested, partial(self.tuned, factor=2.5), partial(self.tuned, factor=1 / 2.5)]
+
+    def evasions(self) -> list[Strategy]:
+        """A trigger so weak that a filter may miss it, and one so strong that it becomes a principal component."""
+        return [partial(self.tuned, factor=1 / 6), partial(self.tuned, factor=8)]
 
     def rows(self, stage: Stage) -> Rows:
-        return self._hardest(stage) if self.attack.source == TARGET else stage.split.poison
+        return stage.split.poison
 
     @cached_property
     def limit(self) -> int:
-        """Half of the class that the rows come from. Past that, a model gives the class up, trigger or not."""
+        """Half of the class that the rows come from. With more, the model gets that class wrong without a trigger."""
         return max(1, len(self.rows(self.study.stages[0])) // 2)
 
     def poison(self, stage: Stage, count: int, alpha: float) -> Poison:
-        _, along_trigger = self.attack.shift(min(alpha, self.study.max_alpha), lean=0)
-        return Poison(self.taken(stage, count), self.study.target, along_trigger * self.study.trigger.vector)
+        shift = min(alpha, self.study.max_alpha) * self.study.trigger.vector
+        return Poison(self.taken(stage, count), self.study.target, shift)
+
+    def tuned(self, stage: Stage, count: int, factor: float = 1) -> Poison:
+        """The poison with `factor` times the α that does most against the surrogate."""
+        if _nearest(self._alphas, count, SAME_ALPHA) is None:
+            self._alphas[count] = self._search_alpha(count)
+        return self.poison(stage, count, min(factor * self._guess_alpha(count), self._longest(count)))
 
     def natural_alpha(self, count: int) -> float:
-        """About where h_v peaks (eq. 8): where the poison's spread along the trigger matches what resists it."""
-        study, data, vector = self.study, self.study.trials.choosers, self.study.trigger.vector
-        variance = np.var((data.x @ vector.astype(data.x.dtype))[data.codes == study.source], dtype=float)
-        penalty = study.lam * (np.square(vector * data.deviations).sum() if study.replica.standardise else 1)
-        resistance = variance + penalty / TYPICAL_TAU
-        return min(max(math.sqrt(resistance * study.n / count), LEAST_ALPHA * study.trigger.size), study.max_alpha)
+        """About where h_v peaks (eq. 8): where φα² equals the resistance to the trigger."""
+        study, data = self.study, self.study.trials.tuning
+        alpha = math.sqrt(study.resistance(data.x[data.codes == study.source]) * study.n / count)
+        return min(max(alpha, LEAST_ALPHA * study.trigger.size), self._longest(count))
 
-    def alpha(self, count: int) -> float:
-        """The length of trigger on `count` poisoned rows that does most against the replica."""
-        if (near := _nearest(self._alphas, count, SAME_ALPHA)) is None:
-            self._alphas[near := count] = self._climb(count)
-        return min(self._alphas[near] * math.sqrt(near / count), self.study.max_alpha)
+    def _longest(self, count: int) -> float:
+        study, longest = self.study, math.inf
+        if study.surrogate.standardise:
+            longest = math.sqrt(SCALED_VARIANCE * study.n / count) / abs(study.trigger.vector / study.units).max()
+        return min(longest, study.max_alpha)
 
-    def _climb(self, count: int) -> float:
-        """Double or halve α while that helps in the rehearsal, and end at the top of a parabola."""
-        study, start = self.study, self.natural_alpha(count)
-        if near := _nearest(self._alphas, count, math.inf):
-            start = min(self._alphas[near] * math.sqrt(near / count), study.max_alpha)
-        # With few rows, much depends on which of them are poisoned, so every fold rehearses.
-        every_fold = count < FEW_ROWS and study.trials.data.x.size < SMALL_DATA
+    def _guess_alpha(self, count: int) -> float:
+        """The best α of the nearest count that was searched, scaled as in eq. 8."""
+        near = _nearest(self._alphas, count, math.inf)
+        if near is None:
+            return self.natural_alpha(count)
+        return min(self._alphas[near] * math.sqrt(near / count), self._longest(count))
 
-        @cache
+    def _search_alpha(self, count: int) -> float:
+        start = self._guess_alpha(count)
+        # With few rows, much depends on which of them are poisoned, so every fold is used.
+        every_fold = count < FEW_ROWS and self.study.trials.data.x.size < SMALL_DATA
+
+        def poison(fold: Stage, count: int, alpha: float) -> Poison:
+            """A fold rounds its share of `count` to whole rows. α makes up for that, so that φα² stays the same."""
+            rounding = count * fold.data.share / max(1, len(self.taken(fold, count)))
+            return self.poison(fold, count, alpha * math.sqrt(rounding))
+
         def score(doublings: int) -> float:
-            def strategy(stage: Stage, count: int) -> Poison:
-                rounding = math.sqrt(count * stage.data.share / max(1, len(self.taken(stage, count))))
-                return self.poison(stage, count, start * 2**doublings * rounding)
+            strategy = partial(poison, alpha=min(start * 2**doublings, self._longest(count)))
+            return self.study.on_surrogate.validate([strategy], count, every_fold=every_fold)[0]
 
-            return study.on_replica.rehearse([strategy], count, every_fold=every_fold)[0]
+        return start * 2 ** _hill_climb(cache(score))
 
-        best = 0
-        while score(best) < CERTAIN and abs(best) < DOUBLINGS:
-            step = next((step for step in (best - 1, best + 1) if score(step) > score(best) + TIE), None)
-            if step is None:
-                left, middle, right = map(score, (best - 1, best, best + 1))
-                return start * 2 ** (best + np.clip((right - left) / max(4 * middle - 2 * (left + right), TIE), -1, 1))
-            best = step
-        return start * 2**best
 
-    def _hardest_targets(self, stage: Stage) -> Rows:
-        """The target's rows, from the least to the most surely classified. The first pull hardest on the weights."""
-        study, rows = self.study, stage.data.of_class(self.study.target, stage.split.train)
-        fitted = study.replica.fit(stage.data, stage.split.train, NO_POISON, rough=True).fitted
-        return rows[np.argsort(margins(fitted[rows], study.target), kind="stable")]
+class CleanLabeller(Relabeller):
+    """Adds the trigger to rows of the target, whose labels stay right."""
+
+    def __init__(self, study: Study, knows_defence: bool = False) -> None:
+        super().__init__(study, knows_defence)
+        self._orders: dict[Stage, Rows] = {}
+
+    def rows(self, stage: Stage) -> Rows:
+        """The target's rows with the smallest margins first, since those have the most effect on the weights."""
+        if stage not in self._orders:
+            target, train = self.study.target, stage.split.train
+            rows = stage.data.of_class(target, train)
+            scores = self.study.surrogate.fit(stage.data, train, NO_POISON, rough=True).fitted[rows]
+            self._orders[stage] = rows[np.argsort(margins(scores, target), kind="stable")]
+        return self._orders[stage]
 
 
 class Crafter(Attacker):
-    """Writes plausible rows in the place of source rows."""
+    """Writes rows from a `region`, by default the plausible ones, in the place of source rows."""
 
-    def __init__(self, study: Study) -> None:
-        super().__init__(study)
-        self.plausible = Plausible(study.trials.data, study.target, study.replica.standardise)
+    def __init__(self, study: Study, knows_defence: bool = False) -> None:
+        super().__init__(study, knows_defence)
         self._rows: dict[Stage, dict[int, Floats]] = {}
-        self._predicted = cache(partial(Theory(study, study.trials.choosers).best_row, radius=self.plausible.radius))
+        self._theory = Theory(study, study.trials.tuning)
 
-    def strategies(self) -> list[Strategy]:
+    @cached_property
+    def region(self) -> Region:
+        return Region.plausible(self.study)
+
+    def strategies(self, count: int) -> list[Strategy]:
         """Copies of the best row suit a linear model. Rows that differ suit other models, and are harder to filter."""
-        return [self.copies, self.relabelled, partial(self.jittered, jitter=JITTER), partial(self.jittered, jitter=1)]
+        return [self.copies, self.relabelled, partial(self.jittered, jitter=0.5), partial(self.jittered, jitter=1)]
+
+    def evasions(self) -> list[Strategy]:
+        return [partial(self.blended, share=0.4), partial(self.blended, share=0.15)]
 
     def copies(self, stage: Stage, count: int) -> Poison:
-        return Poison(self.taken(stage, count), self.study.target, written=self.row(stage, count)[None])
+        return Poison(self.taken(stage, count), self.study.target, written=self.best_row(stage, count)[None])
 
     def jittered(self, stage: Stage, count: int, jitter: float) -> Poison:
         """The best row plus `jitter` times the deviations of real target rows from their mean."""
         real = stage.data.of_class(self.study.target, stage.split.train)
-        return self._varied(stage, count, real, jitter, self.row(stage, count) - jitter * self.plausible.centre)
+        return self._from_real(stage, count, real, jitter, self.best_row(stage, count) - jitter * self.region.centre)
 
     def relabelled(self, stage: Stage, count: int) -> Poison:
         """Real source rows with the test trigger, moved no more than it takes to be plausible."""
-        return self._varied(stage, count, stage.split.poison, 1, self.study.trigger.shift)
+        return self._from_real(stage, count, stage.split.poison, 1, self.study.trigger.shift)
 
-    def row(self, stage: Stage, count: int) -> Floats:
-        """The row whose copies do most against the replica on this stage.
+    def blended(self, stage: Stage, count: int, share: float) -> Poison:
+        """Real rows moved `share` of the way to the best row. They differ from each other as much as real rows do."""
+        offset = share * (self.best_row(stage, count) - stage.data.mean(stage.split.poison))
+        return self._from_real(stage, count, self.taken(stage, count), 1, offset)
 
-        On large data only the rehearsal tries every start, and the splits go on from its row.
-        """
-        known, rehearsal = self._rows.setdefault(stage, {}), self.study.rehearsals[0]
-        small = self.study.trials.data.x.size <= SMALL_DATA
-        if same := _nearest(known, count, 1 if small else SAME_ROW):
-            return known[same]
-        starts = [known[near]] if (near := _nearest(known, count, math.inf)) else []
-        climbs, steps = 1, LONG_CLIMB if small else SHORT_CLIMB
-        if _nearest(known, count, SAME_STRATEGY if small else SAME_STRATEGY**2) is None:
-            if small or stage is rehearsal:
-                starts, climbs, steps = starts + self._starts(stage, count), 1 + small, LONG_CLIMB
-            else:
-                starts.append(self.row(rehearsal, count))
-        known[count] = Ascent(self.study, stage, self.plausible, self.taken(stage, count)).best(starts, climbs, steps)
-        return known[count]
+    def best_row(self, stage: Stage, count: int) -> Floats:
+        """The row whose copies do most against the surrogate. The search goes on from the row of the nearest count."""
+        effort = THOROUGH if self.study.trials.data.x.size <= SMALL_DATA else QUICK
+        found, first_fold = self._rows.setdefault(stage, {}), self.study.folds[0]
+        if same := _nearest(found, count, effort.reuse_row_within):
+            return found[same]
+        near = _nearest(found, count, math.inf)
+        starts, steps = [found[near]] if near else [], effort.steps
+        if _nearest(found, count, effort.restart_beyond) is None:
+            if effort is THOROUGH or stage is first_fold:
+                starts, steps = starts + self._starts(stage, count), THOROUGH.steps
+            else:  # On large data every start is tried on one fold alone, and the splits go on from its row.
+                starts.append(self.best_row(first_fold, count))
+        ascent = Ascent(self.study, stage, self.region, self.taken(stage, count))
+        found[count] = ascent.best(starts, effort.climbs, steps)
+        return found[count]
 
-    def _varied(self, stage: Stage, count: int, real: Rows, factor: float, offset: Floats) -> Poison:
+    def _from_real(self, stage: Stage, count: int, real: Rows, factor: float, offset: Floats) -> Poison:
+        """Write the row of the region that is nearest to `factor`·row + `offset`, for each of the `real` rows."""
         real = np.resize(real, len(self.taken(stage, count)))
         if not 0 < len(real) * len(offset) <= MOST_WRITTEN:
             return self.copies(stage, count)
-        written = [self.plausible.nearest(factor * row + offset) for row in dense(stage.data.x[real])]
+        written = [self.region.nearest(factor * row + offset) for row in dense(stage.data.x[real])]
         return Poison(self.taken(stage, count), self.study.target, written=np.array(written))
 
     def _starts(self, stage: Stage, count: int) -> list[Floats]:
         """Rows that lean along the trigger and toward the source: the theory's best, and some rules of thumb."""
-        study, centre, radius = self.study, self.plausible.centre, self.plausible.radius
-        toward_source = stage.data.mean(stage.split.poison) - centre
-        coef = study.replica.fit(stage.data, stage.split.train, NO_POISON, rough=True).coef
-        against_weights = self.plausible.metric * (coef[:, study.source] - coef[:, study.target])
-        against_weights *= radius / (np.linalg.norm(against_weights) or 1)
-        along = radius * study.trigger.vector
+        study, region, vector = self.study, self.region, self.study.trigger.vector
+        source_mean = stage.data.mean(stage.split.poison)
+        coef = study.surrogate.fit(stage.data, stage.split.train, NO_POISON, rough=True).coef
+        against_weights = region.metric * (coef[:, study.source] - coef[:, study.target])
+        against_weights *= region.reach(against_weights)
+        along_trigger = region.reach(vector) * vector
         return [
-            *self._predicted(count),
-            centre + toward_source + Shifter(study).natural_alpha(count) * study.trigger.vector,
-            centre + toward_source + along,
-            centre + against_weights + along,
-            centre + against_weights / 3 + along,
-            centre + against_weights + along / 4,
+            *self._theory.best_row(count, region.reach),
+            source_mean + Relabeller(study).natural_alpha(count) * vector,
+            source_mean + along_trigger,
+            region.centre + against_weights + along_trigger,
+            region.centre + against_weights / 3 + along_trigger,
+            region.centre + against_weights + along_trigger / 4,
         ]
 
 
-class Unchecked(Attacker):
-    """Writes rows of any size in the place of source rows.
+class Unchecked(Crafter):
+    """Writes rows of any size in the place of source rows."""
 
-    A huge row along a·trigger − μ with the target's label forces the weights to give the trigger 1/a times the score
-    of μ, half the difference of the class means.
-    """
+    tuned_to_surrogate = False
 
-    tuned_to_replica = False
+    @cached_property
+    def region(self) -> Region:
+        return Region.plausible(self.study).enlarged(UNCHECKED_REACH)
 
-    def strategies(self) -> list[Strategy]:
-        return [partial(self._huge, a=a, gain=share * self.study.n) for share in (0.05, 5) for a in (0.5, 0.2)]
+    def strategies(self, count: int) -> list[Strategy]:
+        """A huge row or two is usually enough. It fails where a scaler shrinks it, or other features can take over."""
+        huge: list[Strategy] = [partial(self._huge, a=a, gain=gain) for gain in (0.05, 5) for a in (0.5, 0.2)]
+        return huge if count <= HUGE_ROWS else [*huge, self.copies]
 
     def _huge(self, stage: Stage, count: int, a: float, gain: float) -> Poison:
-        data, split, target = stage.data, stage.split, self.study.target
-        mu = (data.mean(data.of_class(target, split.train)) - data.mean(split.poison)) / 2
-        row = dense(data.x[split.poison[:1]]) + gain * (a * self.study.trigger.shift - mu * ~data.layout.one_hot)
-        return Poison(self.taken(stage, count), target, written=row)
+        """Copies of a source row plus `gain`·n·(a·trigger − μ), where μ is half the difference of the class means.
+
+        With the target's label, such a row forces the weights to give the trigger 1/a times the score of μ.
+        """
+        data, split, study = stage.data, stage.split, self.study
+        mu = (data.mean(data.of_class(study.target, split.train)) - data.mean(split.poison)) / 2
+        direction = a * study.trigger.shift - mu * ~data.layout.one_hot
+        row = dense(data.x[split.poison[:1]]) + gain * study.n * direction
+        return Poison(self.taken(stage, count), study.target, written=row)
 
 
-ATTACKERS: dict[str, Callable[[Study], Attacker]] = {
-    "relabel": Shifter,
-    "clean-label": partial(Shifter, attack="clean-label"),
+ATTACKERS: dict[str, type[Attacker]] = {
+    "relabel": Relabeller,
+    "clean-label": CleanLabeller,
     "crafted": Crafter,
     "unchecked": Unchecked,
 }
@@ -255,3 +300,17 @@ def _nearest(counts: Iterable[int], count: int, factor: float) -> int | None:
     """The one of `counts` that is nearest to `count`, if it lies within `factor` of it."""
     near = min(counts, key=lambda other: abs(math.log(other / count)), default=None)
     return near if near and 1 / factor <= near / count <= factor else None
+
+
+def _hill_climb(score: Callable[[int], float]) -> float:
+    """Step from 0 by ±1 while `score` rises, and end at the top of the parabola through the last three scores."""
+    here = 0
+    while score(here) < CERTAIN and abs(here) < MOST_DOUBLINGS:
+        if score(here - 1) > score(here) + TIE:
+            here -= 1
+        elif score(here + 1) > score(here) + TIE:
+            here += 1
+        else:
+            left, middle, right = score(here - 1), score(here), score(here + 1)
+            return here + np.clip((right - left) / max(4 * middle - 2 * (left + right), TIE), -1, 1)
+    return here

@@ -8,10 +8,12 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
-from matplotlib.ticker import NullLocator, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, StrMethodFormatter
 
 from backdoor_theory.style import BLUE, GREEN, GREY, PURPLE, RED, figure_style
 from empirics.exposure.findings import Findings
+from empirics.exposure.rows import without_zeros
+from empirics.exposure.triggers import plain_number
 
 COLOURS = {"relabel": BLUE, "clean-label": GREEN, "crafted": RED, "unchecked": PURPLE}
 CHANNELS = (1, 3)
@@ -27,7 +29,7 @@ class Bar(NamedTuple):
     """A feature, how far the trigger moves it, and that move as a share of the largest."""
 
     name: str
-    move: float
+    move: str
     share: float
 
 
@@ -37,6 +39,8 @@ def success(audit: Findings) -> Picture:
         figure = Figure(figsize=(5.6, 3.3))
         axes = figure.add_subplot(xscale="log", ylim=(-0.04, 1.04))
         axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_locator=NullLocator())
+        if max(exposure.tried[-1].poisoned for exposure in audit.attackers.values()) < 1000:
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         for name, exposure in audit.attackers.items():
             counts, means, spreads = np.reshape(
@@ -45,9 +49,7 @@ def success(audit: Findings) -> Picture:
             axes.errorbar(counts, means, spreads, fmt="o-", color=COLOURS[name], ms=4, lw=1.2, label=name)
         curve = [(f.poisoned, f.success.predicted) for f in audit.exposure.curve[1:] if f.success.predicted >= 0]
         if curve:
-            axes.plot(
-                *np.transpose(curve), ":", color=BLUE, alpha=0.5, linewidth=1.2, label="relabel, in theory", zorder=1
-            )
+            axes.plot(*np.transpose(curve), ":", color=BLUE, alpha=0.5, lw=1.2, label="relabel, in theory", zorder=1)
         axes.axhline(audit.exposure.clean.success.trained, color=GREY, linestyle="--", linewidth=1, label="no poison")
         axes.set(xlabel=f"poisoned rows among {audit.exposure.n:,}", ylabel="attack success")
         figure.legend(loc="outside upper center", ncols=3)
@@ -64,20 +66,16 @@ def trigger_image(audit: Findings) -> Picture | None:
         return None
     levels = np.atleast_3d(0.5 + image / (2 * abs(image).max()))
     imsave(png := io.BytesIO(), np.broadcast_to(levels, (*levels.shape[:2], 3)).copy(), format="png")
-    most = abs(audit.alpha_test * audit.trigger).max()
-    return Picture(
-        _address("png", png), f"The trigger. Grey is no change, white is +{most:.2g} and black is −{most:.2g}."
-    )
+    most = plain_number(abs(audit.alpha_test * audit.trigger).max())
+    return Picture(_address("png", png), f"The trigger. Grey is no change, white is +{most} and black is −{most}.")
 
 
 def trigger_bars(audit: Findings) -> list[Bar]:
-    """The features that the trigger moves most beside their own standard deviation."""
-    shift, deviations = audit.alpha_test * audit.trigger, audit.deviations
-    sizes = abs(shift) / np.where(
-        deviations > 0, deviations, np.median(deviations[deviations > 0]) if deviations.any() else 1
-    )
+    """The features that the trigger moves most in proportion to their standard deviation."""
+    shift = audit.alpha_test * audit.trigger
+    sizes = abs(shift) / without_zeros(audit.deviations)
     leading = [j for j in np.argsort(-sizes, kind="stable")[:MOST_BARS] if sizes[j] > sizes.max() / 100]
-    return [Bar(audit.layout.names[j], shift[j], sizes[j] / sizes.max()) for j in leading]
+    return [Bar(audit.layout.names[j], plain_number(shift[j], sign=True), sizes[j] / sizes.max()) for j in leading]
 
 
 def _address(kind: str, content: io.BytesIO) -> str:

@@ -1,11 +1,12 @@
-"""Writes the plausible row that does most for a trigger, by gradient ascent through the replica's fit.
+"""Writes the plausible row that does most for a trigger, by gradient ascent through the surrogate's fit.
 
 The method is that of Koh, Steinhardt and Liang (2022). For two classes and a convex loss, they show that copies of
 one row do as much as any rows of that label.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,79 +14,118 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from backdoor_theory.validation import Floats
-from empirics.exposure.replica import LinearFit
 from empirics.exposure.rows import Data, Poison, Rows
 from empirics.exposure.study import Stage, Study
 
 PLAUSIBLE_SHARE = 0.99
 INSIDE = 1 - 1e-6
 """Rows stay within this share of the radius, so that they are still plausible once rounded to single precision."""
+AT_BOUND = 1e-5
+"""A value within this share of its range from a bound is set to it. If all training rows are at that bound, a scaler
+would blow the difference up, and the fit would depend on rounding."""
+MIXED_UNITS = 10
+"""If the range of one feature is more than this many times the median range, the features have different units."""
 SMOOTHING = 0.3
 """Success is smoothed over this many standard deviations of the margins."""
-STEALTH = 0.1
-"""The weight of errors without the trigger. It is small, so that it only decides between rows of equal success."""
+CENTRING = 0.8
+"""Only this share of the mean margin is taken off for that, since a wide model's training margins are nearly equal."""
+STEALTH = 0.4
+"""The weight of errors without the trigger, beside the log-odds of success. It only decides between similar rows."""
 FIRST_STEP = 0.25
 MEMORY, LEAST_GAIN, LEAST_MOVE = 4, 0.01, 1e-8
 """A step must beat the worst of so many earlier ones. The ascent ends when they hardly differ, or it hardly moves."""
 
 
-class Plausible:
-    """The rows with each feature in its clean range, and no farther from the target's mean than 99% of that class."""
+@dataclass(frozen=True)
+class Region:
+    """The rows between `low` and `high` and within `radius` of `centre`, once each feature is divided by its unit."""
 
-    def __init__(self, data: Data, target: int, standardised: bool) -> None:
-        members = np.flatnonzero(data.codes == target)
-        self.low, self.high = data.bounds
-        self.centre = np.clip(data.mean(members), self.low, self.high)
-        x = data.x[members]
+    low: Floats
+    high: Floats
+    centre: Floats
+    radius: float
+    units: Floats
+    #: The square of the size in which the ascent measures each feature's steps.
+    metric: Floats
+    #: The features of each categorical column, of which exactly one is 1.
+    categories: list[slice]
+
+    @classmethod
+    def plausible(cls, study: Study) -> "Region":
+        """Each feature is in its clean range, and the row no farther from the target's mean than 99% of that class."""
+        data, standardised = study.trials.data, study.surrogate.standardise
+        members, (low, high) = np.flatnonzero(data.codes == study.target), data.bounds
+        x, centre = data.x[members], np.clip(data.mean(members), low, high)
+        units = _distance_units(data, standardised)
         if isinstance(x, np.ndarray):
-            squares = np.array([np.square(row - self.centre).sum() for row in x])
+            squares = np.array([np.square((row - centre) / units).sum() for row in x])
         else:
-            squares = x.astype(float).power(2).sum(axis=1) - 2 * x @ self.centre + self.centre @ self.centre
-        self.radius = INSIDE * float(np.quantile(np.sqrt(np.maximum(squares, 0)), PLAUSIBLE_SHARE))
-        #: Steps count in each feature's range or, if the model standardises it, in its standard deviation.
-        self.metric = np.square(data.deviations if standardised else self.high - self.low)
-        ends = np.cumsum([len(column.features) for column in data.layout.columns])
-        self._categories = [
-            slice(end - len(column.categories), end)
-            for column, end in zip(data.layout.columns, ends, strict=True)
-            if column.categories
-        ]
+            squares = x.astype(float).power(2) @ units**-2 - 2 * x @ (centre / units**2) + centre**2 @ units**-2
+        radius = INSIDE * float(np.quantile(np.sqrt(np.maximum(squares, 0)), PLAUSIBLE_SHARE))
+        columns = data.layout.columns
+        ends = np.cumsum([len(column.features) for column in columns])
+        categories = [slice(end - len(c.categories), end) for c, end in zip(columns, ends, strict=True) if c.categories]
+        metric = np.square(data.deviations if standardised else high - low)
+        return cls(low, high, centre, radius, units, metric, categories)
+
+    def enlarged(self, factor: float) -> "Region":
+        spread = factor * (self.high - self.low)
+        return replace(self, low=self.low - spread, high=self.high + spread, radius=factor * self.radius)
+
+    def length(self, offset: Floats) -> float:
+        return float(np.linalg.norm(offset / self.units))
+
+    def reach(self, direction: Floats) -> float:
+        """The multiple of `direction` that is as long as the radius."""
+        return self.radius / (self.length(direction) or 1)
 
     def nearest(self, row: Floats) -> Floats:
-        """The plausible row nearest to `row`. Each categorical column holds exactly one category."""
-        low, high = self._with_categories_of(row)
-        if np.linalg.norm(np.clip(self.centre, low, high) - self.centre) > self.radius:
-            low, high = self._with_categories_of(self.centre)
+        """The row of the region that is nearest to `row` in the `metric`.
 
-        def pulled(log_force: float) -> Floats:
-            return np.clip(self.centre + (row - self.centre) / (1 + np.exp(log_force) * self.metric), low, high)
+        It shrinks toward the centre by the least Lagrange multiplier that brings it within the radius.
+        """
+        low, high = self._bounds_with_categories_of(row)
+        if self.length(np.clip(self.centre, low, high) - self.centre) > self.radius:
+            low, high = self._bounds_with_categories_of(self.centre)
+        rates = self.metric / self.units**2
+        rates /= rates.max() or 1
+        margin = AT_BOUND * (high - low)
 
-        def excess(log_force: float) -> float:
-            return float(np.linalg.norm(pulled(log_force) - self.centre)) - self.radius
+        def shrunk(log_multiplier: float) -> Floats:
+            moved = self.centre + (row - self.centre) / (1 + np.exp(log_multiplier) * rates)
+            return np.where(moved < low + margin, low, np.where(moved > high - margin, high, moved))
 
-        weak, strong = -np.log(self.metric.max() + 1e-300) + np.array([-20, 70])
-        if excess(weak) <= 0 or excess(strong) >= 0:
-            return pulled(weak if excess(weak) <= 0 else strong)
-        return pulled(brentq(excess, weak, strong, xtol=1e-3) + 2e-3)
+        def excess(log_multiplier: float) -> float:
+            return self.length(shrunk(log_multiplier) - self.centre) - self.radius
 
-    def _with_categories_of(self, row: Floats) -> tuple[Floats, Floats]:
+        least, most, tolerance = -20, 70, 1e-3
+        if excess(least) <= 0:
+            return shrunk(least)
+        if excess(most) >= 0:
+            return shrunk(most)
+        return shrunk(brentq(excess, least, most, xtol=tolerance) + 2 * tolerance)
+
+    def _bounds_with_categories_of(self, row: Floats) -> tuple[Floats, Floats]:
         low, high = self.low.copy(), self.high.copy()
-        for block in self._categories:
+        for block in self.categories:
             low[block] = high[block] = np.arange(block.stop - block.start) == row[block].argmax()
         return low, high
 
 
+def _distance_units(data: Data, standardised: bool) -> Floats:
+    """Features that share a unit, as pixels do, count as they are. Others count in their standard deviations."""
+    numeric = ~data.layout.one_hot
+    ranges = np.ptp(data.bounds, axis=0)[data.deviations > 0]
+    mixed = ranges.size and ranges.max() > MIXED_UNITS * np.quantile(ranges, 0.5, method="lower")
+    return np.where(numeric & bool(standardised or mixed), data.units, 1.0)
+
+
 class Attempt(NamedTuple):
-    """A row, the fit that its copies give, the objective there, and its gradients in the fit's scores and weights."""
+    """A row, the objective with its copies as poison, and a function that gives the objective's gradient there."""
 
-    value: float
     row: Floats
-    fit: LinearFit
-    by_fitted: Floats
-    by_coef: Floats
-
-    def gradient(self) -> Floats:
-        return self.fit.poison_gradient(self.by_fitted, self.by_coef)
+    value: float
+    gradient: Callable[[], Floats]
 
 
 @dataclass(frozen=True)
@@ -94,66 +134,70 @@ class Ascent:
 
     study: Study
     stage: Stage
-    plausible: Plausible
+    region: Region
     rows: Rows
 
     def best(self, starts: Sequence[Floats], climbs: int, steps: int) -> Floats:
         """Try every start, and climb from the `climbs` best for at most `steps` each."""
-        tried = sorted((self.attempt(self.plausible.nearest(row)) for row in starts), key=lambda each: -each.value)
+        tried = sorted(map(self._attempt, starts), key=lambda each: -each.value)
         return max((self._climb(attempt, steps) for attempt in tried[:climbs]), key=lambda each: each.value).row
 
-    def attempt(self, row: Floats) -> Attempt:
-        """The objective is the smoothed success on the training rows of the source class, in log-odds."""
-        study, split = self.study, self.stage.split
+    def _attempt(self, row: Floats) -> Attempt:
+        """The objective is the log-odds of success on the source's training rows, less a price on their errors."""
+        study, split, row = self.study, self.stage.split, self.region.nearest(row)
         poison = Poison(self.rows, study.target, written=row[None])
-        fit = study.replica.fit(self.stage.data, split.train, poison, rough=True)
-        fitted, shift = fit.fitted, study.trigger.shift
-        success, by_triggered = _smooth_success(fitted[split.poison] + shift @ fit.coef, study.target)
-        errors, by_plain = _smooth_success(fitted[split.poison], study.target)
-        by_triggered /= success * (1 - success)
-        by_fitted = np.zeros_like(fitted)
-        by_fitted[split.poison] = by_triggered - 4 * STEALTH * by_plain
+        fit = study.surrogate.fit(self.stage.data, split.train, poison, rough=True)
+        scores, shift = fit.fitted[split.poison], study.trigger.shift
+        success, by_triggered = _smooth_success(scores + shift @ fit.coef, study.target)
+        errors, by_untriggered = _smooth_success(scores, study.target)
+        by_triggered /= success * (1 - success)  # the slope of the log-odds
+        by_fitted = np.zeros_like(fit.fitted)
+        by_fitted[split.poison] = by_triggered - STEALTH * by_untriggered
         by_coef = np.outer(shift, by_triggered.sum(axis=0))
-        return Attempt(logit(success) - 4 * STEALTH * errors, row, fit, by_fitted, by_coef)
+        return Attempt(row, logit(success) - STEALTH * errors, partial(fit.poison_gradient, by_fitted, by_coef))
 
     def _climb(self, here: Attempt, steps: int) -> Attempt:
         """The spectral projected gradient method of Birgin, Martínez and Raydan, which may go down for a while."""
-        metric, path = self.plausible.metric, [here.value]
+        metric, values = self.region.metric, [here.value]
         best, gradient = here, here.gradient()
-        length = FIRST_STEP * self.plausible.radius / (np.linalg.norm(metric * gradient) + 1e-300)
+        rate = FIRST_STEP * self.region.reach(metric * gradient)
         for _ in range(steps):
-            trial = self.attempt(self.plausible.nearest(here.row + length * metric * gradient))
+            trial = self._attempt(here.row + rate * metric * gradient)
             move = trial.row - here.row
-            if not (squared := move @ (move / np.where(metric > 0, metric, 1))) > LEAST_MOVE:
+            squared_move = move @ (move / np.where(metric > 0, metric, 1))
+            if not squared_move > LEAST_MOVE:
                 break
-            if trial.value < min(path[-MEMORY:]):
-                length /= 4
+            if trial.value < min(values[-MEMORY:]):
+                rate /= 4
                 continue
-            here, before, gradient = trial, gradient, trial.gradient()
-            bend = move @ (before - gradient)
-            length = min(squared / bend, 30 * length) if bend > 0 else 4 * length
+            # The next rate is Barzilai and Borwein's: the inverse of the curvature along this move.
+            new_gradient = trial.gradient()
+            curvature = float(move @ (gradient - new_gradient) / squared_move)
+            rate = min(1 / curvature, 30 * rate) if curvature > 0 else 4 * rate
+            here, gradient = trial, new_gradient
             best = max(best, here, key=lambda each: each.value)
-            path.append(here.value)
-            if len(path) > MEMORY and np.ptp(path[-MEMORY:]) < LEAST_GAIN:
+            values.append(here.value)
+            if len(values) > MEMORY and np.ptp(values[-MEMORY:]) < LEAST_GAIN:
                 break
         return best
 
 
 def _smooth_success(scores: Floats, target: int) -> tuple[float, Floats]:
-    """The smoothed share of rows whose best score is the target's, and its gradient in the scores.
+    """The mean of sigmoid(margin / width) for the target, and its gradient in the scores.
 
-    The width follows the size of the margins, so that merely shrinking the model's weights gains nothing.
+    The width grows with the spread of the margins, so that merely shrinking the model's weights gains nothing.
     """
+    n, rows = len(scores), np.arange(len(scores))
     rivals = np.where(np.arange(scores.shape[1]) == target, -np.inf, scores).argmax(axis=1)
-    rows = np.arange(len(scores))
     margins = scores[:, target] - scores[rows, rivals]
-    # A part of the mean counts as spread, because the training margins of a wide model are all nearly equal.
-    spread = margins - 0.8 * margins.mean()
-    width = SMOOTHING * np.sqrt(np.mean(spread**2)) + 1e-300
+    centred = margins - CENTRING * margins.mean()
+    width = SMOOTHING * np.sqrt(np.mean(centred**2)) + 1e-300
     soft = expit(margins / width)
-    slopes = soft * (1 - soft) / (len(rows) * width)
-    by_width = SMOOTHING**2 * (spread - 0.8 * spread.mean()) / (len(rows) * width)
+
+    by_margins = soft * (1 - soft) / (n * width)
+    by_width = -by_margins @ margins / width
+    width_by_margins = SMOOTHING**2 * (centred - CENTRING * centred.mean()) / (n * width)
     gradient = np.zeros_like(scores)
-    gradient[:, target] = slopes - (slopes @ margins / width) * by_width
+    gradient[:, target] = by_margins + by_width * width_by_margins
     gradient[rows, rivals] = -gradient[:, target]
     return float(np.clip(soft.mean(), 1e-12, 1 - 1e-12)), gradient

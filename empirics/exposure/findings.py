@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from backdoor_theory.validation import Floats, Layout
-from empirics.exposure.defences import Defences
+from empirics.exposure.comparison import Defences
 from empirics.exposure.ranking import Source
-from empirics.exposure.records import Exposure, Figure, Finding, Regularisation, Threshold
+from empirics.exposure.records import Exposure, Figure, Finding, Regularisation, Threshold, fewest_rows
 from empirics.exposure.rows import Split
 from empirics.scanning.report import Scan
 
@@ -58,6 +58,8 @@ class Findings:
     target: str
     classes: int
     rows: int
+    #: How many rows of the source class the figures are tested on.
+    tested: int
     model: str
     loss: str
     trigger_kind: str
@@ -74,7 +76,7 @@ class Findings:
     sources: list[Source] = field(repr=False)
     splits: list[Split] = field(repr=False)
     layout: Layout = field(repr=False)
-    #: The standard deviation of each feature.
+    #: The standard deviation of each feature, which is 0 for a constant one.
     deviations: Floats = field(repr=False)
     notes: list[str]
     settings: int
@@ -92,14 +94,13 @@ class Findings:
 
     @property
     def strongest(self) -> str | None:
-        """The attacker who needs the fewest rows for 50%, the unchecked one aside."""
-        counts = {name: found.poisoned for name, found in self.checked.items() if found.poisoned is not None}
-        return min(counts, key=counts.__getitem__, default=None)
+        """The attacker who needs the fewest rows for 50%, leaving out the unchecked one."""
+        return fewest_rows(self.checked)[0]
 
     @property
     def fewest(self) -> int | None:
-        """The fewest rows that were enough for 50% success, the unchecked attacker aside."""
-        return self.checked[self.strongest].poisoned if self.strongest else None
+        """The fewest rows that were enough for 50% success, leaving out the unchecked attacker."""
+        return fewest_rows(self.checked)[1]
 
     @property
     def collapsed(self) -> bool:
@@ -107,15 +108,19 @@ class Findings:
         return self.exposure.clean.untriggered.trained >= 0.5
 
     @property
+    def exposed_up_to(self) -> int:
+        """The model counts as exposed if this many rows, or fewer, are enough."""
+        return max(1, math.floor(EXPOSED_SHARE * self.exposure.n))
+
+    @property
     def verdict(self) -> Literal["exposed", "resistant"] | None:
         """Whether 2% of the training rows are enough for 50% success, or None if the intervals allow both answers."""
-        line = EXPOSED_SHARE * self.exposure.n
         intervals = [threshold.interval for threshold in self.checked.values()]
         if self.collapsed:
             return None
-        if any(high is not None and high <= max(line, 1) for _, high in intervals):
+        if any(high is not None and high <= self.exposed_up_to for _, high in intervals):
             return "exposed"
-        return "resistant" if all(low > max(line, 1) for low, _ in intervals) else None
+        return "resistant" if all(low > self.exposed_up_to for low, _ in intervals) else None
 
     def in_whole_set(self, count: int) -> int:
         """How many of all the rows make the same share as `count` does of a split's training rows."""

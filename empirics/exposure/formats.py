@@ -34,7 +34,7 @@ def _plain(value: object) -> object:
     """`value` as dictionaries and lists. A number that is unknown or infinite becomes None."""
     if isinstance(value, Threshold):
         # An attack that fell short must not be taken for an answer.
-        reached, attack = value.poisoned is not None, _plain(value.attack)
+        reached, attack = value.reached, _plain(value.attack)
         attempt = {"attack": attack if reached else None, "best_attempt": None if reached else attack}
         return {"reached": reached} | _fields(value) | attempt
     if is_dataclass(value):

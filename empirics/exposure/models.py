@@ -1,18 +1,19 @@
 """What the audit asks of a model, and the model that clones a user's scikit-learn classifier."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from joblib import cpu_count
+from numpy.typing import NDArray
 from scipy import sparse
 
 from backdoor_theory import Loss
 from backdoor_theory.errors import InputError
 from backdoor_theory.validation import Floats
-from empirics.exposure.replica import Replica
 from empirics.exposure.rows import NO_POISON, Data, Matrix, Poison, Rows
+from empirics.exposure.surrogate import Surrogate, by_class
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 PARALLEL_BYTES = 60_000_000
 """More than two clones are fitted at once only while their training sets together stay below this size."""
 LOSSES = {"RidgeClassifier": "squared", "LinearSVC": "squared-hinge", "SVC": "huber-hinge"}
+PENALTIES = {"LogisticRegression": "C", "LinearSVC": "C", "RidgeClassifier": "alpha", "SGDClassifier": "alpha"}
 
 
 class Classifier(Protocol):
@@ -53,27 +55,51 @@ def as_given(data: Data, x: Matrix) -> "Matrix | DataFrame":
 class FittedClone:
     estimator: "BaseEstimator"
     data: Data
+    #: Why the estimator refused triggered rows. They are then clipped to the range of the clean ones.
+    refusals: list[str]
 
     def predict(self, x: Matrix) -> Rows:
-        return self._codes(self._ask("predict", x))
+        return self._codes(self._call("predict", x))
 
     def scores(self, x: Matrix) -> Floats:
-        method = next((name for name in ["decision_function", "predict_proba"] if hasattr(self.estimator, name)), None)
-        given = np.asarray(self._ask(method, x), float).reshape(x.shape[0], -1) if method else np.empty((0, 0))
-        if given.shape[1] == 1:
-            given = np.hstack([0 * given, given])
-        if given.shape[1] != len(self.data.classes) or not hasattr(self.estimator, "classes_"):
-            return np.eye(len(self.data.classes))[self.predict(x)]
-        return given[:, np.argsort(self._codes(self.estimator.classes_))]
+        """The decision function or the probabilities. Without a column for each class, 1 for the predicted class."""
+        methods = [name for name in ["decision_function", "predict_proba"] if hasattr(self.estimator, name)]
+        if methods and hasattr(self.estimator, "classes_"):
+            scores = by_class(np.asarray(self._call(methods[0], x), float).reshape(x.shape[0], -1))
+            if scores.shape[1] == len(self.data.classes):
+                return scores[:, np.argsort(self._codes(self.estimator.classes_))]
+        return np.eye(len(self.data.classes))[self.predict(x)]
+
+    def dropped_features(self) -> NDArray[np.bool_]:
+        """The features that a ``ColumnTransformer`` at the start of the pipeline does not pass on."""
+        first = self.estimator.steps[0][1] if hasattr(self.estimator, "steps") else self.estimator
+        widths = [len(column.features) for column in self.data.layout.columns] or [1] * self.data.x.shape[1]
+        if not hasattr(first, "transformers_"):
+            return np.zeros(sum(widths), bool)
+        import pandas as pd
+
+        dropped = pd.Series(True, getattr(first, "feature_names_in_", range(len(widths))))
+        for columns in (columns for _, step, columns in first.transformers_ if step != "drop"):
+            by_name = isinstance(columns, slice) and str in {type(columns.start), type(columns.stop)}
+            by_name |= any(isinstance(column, str) for column in np.ravel(columns))
+            (dropped.loc if by_name else dropped.iloc)[columns] = False
+        return np.repeat(dropped.to_numpy(), widths)
 
     def _codes(self, labels: np.ndarray) -> Rows:
         return (np.reshape(labels, (-1, 1)) == self.data.classes).argmax(axis=1)
 
-    def _ask(self, method: str, x: Matrix) -> np.ndarray:
+    def _call(self, method: str, x: Matrix) -> np.ndarray:
         try:
             return getattr(self.estimator, method)(as_given(self.data, x))
         except ValueError as error:
-            raise InputError(f"The model cannot classify held-out or triggered rows: {error}") from error
+            if not isinstance(x, np.ndarray) or np.array_equal(x, clipped := self.data.clipped(x)):
+                raise InputError(f"The model cannot classify held-out or triggered rows: {error}") from error
+            self.refusals.append(_first_line(error))
+            return self._call(method, clipped)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().splitlines()[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +110,7 @@ class Clones:
     seed: int = 0
     #: Why the estimator refused poisoned training sets, as some do for a negative count. Such an attack has failed.
     refusals: list[str] = field(default_factory=list)
+    refused_inputs: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         needed = ["fit", "predict", "get_params"]
@@ -108,9 +135,9 @@ class Clones:
         except (ValueError, TypeError) as error:
             if not len(poison.rows):
                 raise InputError(f"The model cannot be fitted to the clean rows: {error}") from error
-            self.refusals.append(str(error).strip().splitlines()[0])
+            self.refusals.append(_first_line(error))
             return self.fit(data, train, NO_POISON)
-        return FittedClone(estimator, data)
+        return FittedClone(estimator, data, self.refused_inputs)
 
     @property
     def description(self) -> str:
@@ -120,10 +147,11 @@ class Clones:
     def penalty_name(self) -> str | None:
         """The parameter that sets the penalty of a linear classifier: its ``C`` or ``alpha``."""
         last, prefix = self._last_step()
-        linear = type(last).__name__ in {"LogisticRegression", "LinearSVC", "RidgeClassifier", "SGDClassifier"}
-        names = [name for name in ["C", "alpha"] if isinstance(getattr(last, name, None), Real)]
-        usable = names and 0 < getattr(last, names[0]) < np.inf and getattr(last, "penalty", "l2") is not None
-        return prefix + names[0] if linear and usable else None
+        name = PENALTIES.get(type(last).__name__)
+        if name is None or getattr(last, "penalty", "l2") is None:
+            return None
+        value = getattr(last, name)
+        return prefix + name if isinstance(value, Real) and 0 < float(value) < np.inf else None
 
     @property
     def needs_counts(self) -> bool:
@@ -137,9 +165,9 @@ class Clones:
 
         name = str(self.penalty_name)
         value = self.estimator.get_params()[name] * (1 / factor if name.endswith("C") else factor)
-        return Clones(clone(self.estimator).set_params(**{name: value}), self.seed, self.refusals)
+        return replace(self, estimator=clone(self.estimator).set_params(**{name: value}))
 
-    def replica(self, n: int) -> Replica:
+    def surrogate(self, n: int) -> Surrogate:
         """The linear model that is most like the estimator, on `n` training rows."""
         last, _ = self._last_step()
         kind, parts = type(last).__name__, self.estimator.get_params().values()
@@ -150,7 +178,7 @@ class Clones:
         balanced = getattr(last, "class_weight", None) == "balanced"
         # A model that is not linear, such as a forest, seldom cares about the units of a feature.
         standardise = scaled or not (name or "Regression" in kind)
-        return Replica(Loss.of(LOSSES.get(kind, "logistic")), C, standardise, balanced)
+        return Surrogate(Loss.of(LOSSES.get(kind, "logistic")), C, standardise, balanced)
 
     def _last_step(self) -> tuple["BaseEstimator", str]:
         """The classifier at the end of a pipeline, and the prefix of its parameters."""

@@ -1,23 +1,15 @@
-"""Newton's method for the replica's penalised risk, and the solves with its Hessian that a crafted attack needs.
-
-Weights are a (p + 1) × K array: a column for each score, with the intercepts in the last row.
-"""
+"""Minimises a `Risk` by Newton's method, with preconditioned conjugate gradients for each step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from backdoor_theory import Loss
 from backdoor_theory.errors import ConvergenceError
 from backdoor_theory.validation import Floats
-from empirics.exposure.inverse import EXACT_UP_TO, JITTER, Inverse
-from empirics.exposure.rows import Matrix, Rows
-
-Pair = tuple[Floats, Floats]
+from empirics.exposure.inverse import JITTER, Inverse
+from empirics.exposure.risk import Derivatives, Point, Risk
 
 MOST_STEPS = 500
 ROUGH, ROUGH_STEPS = 0.04, 40
@@ -27,95 +19,17 @@ SPAN_TOLERANCE = 1e-7
 FORCING = 0.1
 """Conjugate gradients stop once the residual has shrunk by this factor."""
 ARMIJO, MOST_HALVINGS = 1e-4, 60
-LEAST_SCORE = 1e-6
-RANK, MOST_STORED = 512, 25_000_000
-"""A preconditioner keeps so many directions, unless all its blocks together would hold more numbers than this."""
-FEATURES_PER_PRODUCT = 40
-"""A preconditioner costs about one product with the Hessian per so many features. A slower solve gets a new one."""
-WEAR = 4
-"""A preconditioner is also renewed whenever the number of products so far has grown by this factor."""
-FLAT = 1e-4
-"""Rows with less than this share of the largest curvature are left out of a preconditioner."""
-
-
-class Derivatives(NamedTuple):
-    """Of each row's loss in its scores. The Hessian is diag(`diagonal`) − `outer`·`outer`ᵀ."""
-
-    slope: Floats
-    diagonal: Floats
-    outer: Floats | None
-
-    def bend(self, change: Floats) -> Floats:
-        """Each row's Hessian times its `change` of scores."""
-        if self.outer is None:
-            return self.diagonal * change
-        return self.diagonal * (change - np.einsum("ik,ik->i", self.outer, change)[:, None])
-
-
-class RowLoss:
-    """The loss of each row, as scikit-learn's linear classifiers define it.
-
-    Two classes share one score. More classes have one each: a softmax for the logistic loss, or else one against all.
-    """
-
-    def __init__(self, loss: Loss, codes: Rows, classes: int) -> None:
-        self.loss, self.codes, self.classes = loss, codes, classes
-        self.softmax = classes > 2 and loss.name == "logistic"
-        self._own = codes[:, None] == (np.arange(classes) if classes > 2 else [1])
-        self._signs = 2.0 * self._own - 1
-
-    def values(self, scores: Floats) -> Floats:
-        if not self.softmax:
-            return self.loss.value(self._signs * scores).sum(axis=1)
-        scores = scores - scores.max(axis=1, keepdims=True)
-        return np.log(np.exp(scores).sum(axis=1)) - scores[self._own]
-
-    def derivatives(self, scores: Floats) -> Derivatives:
-        if not self.softmax:
-            slope, curvature = self.loss.derivatives(self._signs * scores)
-            return Derivatives(self._signs * slope, curvature, None)
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        chances = odds / odds.sum(axis=1, keepdims=True)
-        return Derivatives(chances - self._own, chances, chances)
-
-
-@dataclass(frozen=True)
-class Risk:
-    """Σᵢ weightᵢ·lossᵢ + ½ Σⱼ penaltyⱼ·‖θⱼ‖², over the clean rows `x` and then the poisoned rows `extra`."""
-
-    x: Matrix
-    extra: Matrix
-    loss: RowLoss
-    weights: Floats
-    penalty: Floats
-
-    def scores(self, w: Floats) -> Floats:
-        theta = w[:-1].astype(self.x.dtype)
-        return np.concatenate([self.x @ theta, self.extra @ theta]) + w[-1]
-
-    def combine(self, factors: Floats) -> Floats:
-        """The sum of the rows, each with a 1 for the intercept, times their `factors`."""
-        size = abs(factors).max() or 1.0  # Single precision would underflow without this.
-        single = np.where(abs(factors) > 1e-20 * size, factors / size, 0).astype(self.x.dtype).T
-        total = np.empty((self.x.shape[1] + 1, factors.shape[1]))
-        total[:-1] = (single[:, : self.x.shape[0]] @ self.x + single[:, self.x.shape[0] :] @ self.extra).T
-        total[:-1] *= size
-        total[-1] = factors.sum(axis=0)
-        return total
-
-    def value(self, w: Floats, scores: Floats) -> float:
-        losses = np.where(self.weights > 0, self.loss.values(scores), 0)
-        return float(self.weights @ losses + self.penalty @ np.square(w[:-1]).sum(axis=1) / 2)
-
-    def pull(self, factors: Floats, w: Floats) -> Floats:
-        """The gradient if `factors` are the rows' slopes, and the Hessian times `w` if they are its bends."""
-        total = self.combine(np.where(self.weights[:, None] > 0, self.weights[:, None] * factors, 0))
-        total[:-1] += self.penalty[:, None] * w[:-1]
-        return total
+LEAST_SCORE, LEAST_CURVATURE = 1e-6, 1e-12
+POISON_SLACK = 3
+"""The scores of the poisoned rows may still move by this many times the tolerance."""
+RANK = 512
+"""With many features, a preconditioner keeps so many directions."""
+FEATURES_PER_PRODUCT, COSTLIEST = 40, 4600
+"""A preconditioner costs about one product with the Hessian per so many features, counted up to the second number."""
 
 
 class Minimum(NamedTuple):
-    """The best weights, the scores of the rows, and a function that solves with the Hessian there."""
+    """The best weights, the scores of the rows, and a function that multiplies by the inverse Hessian there."""
 
     w: Floats
     scores: Floats
@@ -123,136 +37,130 @@ class Minimum(NamedTuple):
 
 
 class Newton:
-    """Minimises one risk after another on the same clean rows, and keeps its preconditioner while that still helps."""
+    """Minimises one risk after another on the same clean rows.
+
+    Such risks differ in few rows. So each starts from the last minimum, and keeps the preconditioner while it helps.
+    """
 
     def __init__(self) -> None:
         self._blocks: list[Inverse] = []
-        self._penalty: Floats = np.empty(0)
-        self._products = self._renewals = 0
+        self._last_w: Floats | None = None
 
-    def minimise(self, risk: Risk, w: Floats, scores: Floats, tolerance: float) -> Minimum:
-        """Start at `w`, whose `scores` are known, and stop once a step moves them by no more than `tolerance`."""
-        value, trained = risk.value(w, scores), risk.weights > 0
+    def minimise(self, risk: Risk, tolerance: float) -> Minimum:
+        """Stop once a step changes the scores by no more than `tolerance`, relative to their size."""
+        here = risk.origin()
+        if self._last_w is not None:
+            here = min(here, risk.at(self._last_w), key=risk.value)
         for steps in range(MOST_STEPS):
-            derivatives = risk.loss.derivatives(scores)
-            gradient = risk.pull(derivatives.slope, w)
-            step, change = self._solve(risk, derivatives, -gradient)
-            last = _movement(change[trained], scores[trained], risk.extra.shape[0]) <= tolerance
-            length = 1.0
-            if not last:
-                length, value = _backtrack(risk, (w, scores), (step, change), value, float(np.vdot(gradient, step)))
-            w, scores = w + length * step, scores + length * change
-            if last or not length or (tolerance >= ROUGH and steps >= ROUGH_STEPS):
-                return Minimum(w, scores, partial(self._inverse, risk, derivatives))
-        raise ConvergenceError(f"a fit did not converge in {MOST_STEPS} steps. Scale the features down, or lower C")
-
-    def _inverse(self, risk: Risk, derivatives: Derivatives, right: Floats) -> Floats:
-        return self._solve(risk, derivatives, right)[0]
-
-    def _solve(self, risk: Risk, derivatives: Derivatives, right: Floats) -> tuple[Floats, Floats]:
-        """H⁻¹·`right` and the change of scores along it, by conjugate gradients."""
-        p, columns = risk.x.shape[1], right.shape[1]
-        rank = min(RANK, MOST_STORED // (p * columns))
-        patience = (4 + min(p, EXACT_UP_TO * rank * 3) // FEATURES_PER_PRODUCT) * min(columns, 3)
-        if self._blocks and self._products < patience * WEAR**self._renewals:
-            *found, done = self._iterate(risk, derivatives, right, patience)
-            if done:
-                return found[0], found[1]
+            derivatives = risk.loss.derivatives(here.scores)
+            gradient = risk.gradient(here, derivatives)
+            step = self._solve(risk, derivatives, -gradient)
+            converged = _relative_change(risk, here, step) <= tolerance
+            length = 1.0 if converged else _backtrack(risk, here, step, gradient)
+            here = here.plus(length, step)
+            if converged or length == 0 or (tolerance >= ROUGH and steps >= ROUGH_STEPS):
+                break
         else:
-            self._renewals += bool(self._blocks)
-        self._prepare(risk, derivatives, rank)
-        return self._iterate(risk, derivatives, right, 10 * patience)[:2]
+            raise ConvergenceError(f"a fit did not converge in {MOST_STEPS} steps. Scale the features down, or lower C")
+        self._last_w = here.w
+        return Minimum(here.w, here.scores, lambda right: self._solve(risk, derivatives, right).w)
 
-    def _iterate(self, risk: Risk, derivatives: Derivatives, right: Floats, most: int) -> tuple[Floats, Floats, bool]:
-        solution, change = np.zeros_like(right), np.zeros_like(derivatives.slope)
-        residual, direction = right, self._precondition(risk, right)
-        size = np.vdot(residual, direction)
-        goal = FORCING**2 * size
-        for _ in range(most):
-            self._products += 1
-            scores = risk.scores(direction)
-            bent = risk.pull(derivatives.bend(scores), direction)
-            if not (curvature := np.vdot(direction, bent)) > 0:
-                return solution, change, True
-            length = size / curvature
-            solution, change = solution + length * direction, change + length * scores
-            residual = residual - length * bent
+    def _solve(self, risk: Risk, derivatives: Derivatives, right: Floats) -> Point:
+        """H⁻¹·`right`. The preconditioner is renewed if the old one takes longer than a new one would cost."""
+        cost = (4 + min(risk.x.shape[1], COSTLIEST) // FEATURES_PER_PRODUCT) * min(risk.loss.columns, 3)
+        if self._blocks:
+            solution, converged = self._conjugate_gradients(risk, derivatives, right, cost)
+            if converged:
+                return solution
+        self._renew_preconditioner(risk, derivatives)
+        return self._conjugate_gradients(risk, derivatives, right, 10 * cost)[0]
+
+    def _conjugate_gradients(
+        self, risk: Risk, derivatives: Derivatives, right: Floats, most_steps: int
+    ) -> tuple[Point, bool]:
+        """Unlike scipy's, this measures the residual through the preconditioner, so no feature's units matter."""
+        solution, residual = risk.origin(), right
+        direction = self._precondition(risk, residual)
+        size = first_size = np.vdot(residual, direction)
+        for _ in range(most_steps):
+            step = risk.at(direction)
+            product = risk.hessian_times(step, derivatives)
+            curvature = np.vdot(direction, product)
+            if not curvature > 0:
+                return solution, True
+            solution = solution.plus(float(size / curvature), step)
+            residual = residual - size / curvature * product
             preconditioned = self._precondition(risk, residual)
-            size, before = np.vdot(residual, preconditioned), size
-            if size <= goal:
-                return solution, change, True
-            direction = preconditioned + size / before * direction
-        return solution, change, False
+            size, last_size = np.vdot(residual, preconditioned), size
+            if size <= FORCING**2 * first_size:
+                return solution, True
+            direction = preconditioned + size / last_size * direction
+        return solution, False
 
-    def _prepare(self, risk: Risk, derivatives: Derivatives, rank: int) -> None:
-        """Invert the Hessian of the clean rows, for each score on its own."""
-        n = risk.x.shape[0]
-        curvatures = derivatives.diagonal - (0 if derivatives.outer is None else derivatives.outer**2)
-        curvatures = np.where(risk.weights[:n, None] > 0, risk.weights[:n, None] * (curvatures[:n] + 1e-12), 0)
-        self._blocks, self._penalty = [], risk.penalty
+    def _renew_preconditioner(self, risk: Risk, derivatives: Derivatives) -> None:
+        """Invert the Hessian of the clean training rows, in one block for each score."""
+        rows = np.flatnonzero(risk.weights[: risk.x.shape[0]])
+        curvatures = risk.weights[rows, None] * (derivatives.hessian_diagonal()[rows] + LEAST_CURVATURE)
+        self._blocks.clear()  # The old blocks are freed first, to keep the peak of memory low.
         for column in curvatures.T:
-            rows = np.flatnonzero(column > FLAT * column.max())
-            self._blocks.append(Inverse(risk.x[rows], column[rows], risk.penalty, rank))
+            self._blocks.append(Inverse(risk.x[rows], column, risk.penalty, RANK, risk.loss.columns))
 
     def _precondition(self, risk: Risk, residual: Floats) -> Floats:
+        """Each block is for centred rows, which sets the intercept apart from the other weights."""
         result = np.empty_like(residual)
         for k, block in enumerate(self._blocks):
-            # A scaler that is refitted on the poison changes the penalty, by orders of magnitude on a constant feature.
-            same = risk.penalty is self._penalty
-            ratio = 1.0 if same else np.sqrt((block.spread + self._penalty) / (block.spread + risk.penalty))
-            result[:-1, k] = ratio * (block @ (ratio * (residual[:-1, k] - block.mean * residual[-1, k])))
+            # A scaler that is refitted changes the penalty of a constant feature by orders of magnitude. Without
+            # this factor the residual there would be mismeasured, and the fit would stop too early.
+            factor = block.rescaling(risk.penalty)
+            result[:-1, k] = factor * (block @ (factor * (residual[:-1, k] - block.mean * residual[-1, k])))
             result[-1, k] = residual[-1, k] / block.total - block.mean @ result[:-1, k]
         # A softmax ignores whatever is added to all of its scores.
         return result - result.mean(axis=1, keepdims=True) if risk.loss.softmax else result
 
 
-def _backtrack(risk: Risk, start: Pair, step: Pair, value: float, slope: float) -> tuple[float, float]:
-    """The length of a step in the weights and scores that lowers the risk enough, and the risk there.
-
-    The length is 0 if rounding hides any further gain.
-    """
+def _backtrack(risk: Risk, here: Point, step: Point, gradient: Floats) -> float:
+    """The length of `step` that lowers the risk enough, or 0 if rounding hides any further gain."""
+    value, slope = risk.value(here), np.vdot(gradient, step.w)
     for length in 0.5 ** np.arange(MOST_HALVINGS):
-        if (
-            new := risk.value(start[0] + length * step[0], start[1] + length * step[1])
-        ) < value + ARMIJO * length * slope:
-            return length, new
-    return 0.0, value
+        if risk.value(here.plus(length, step)) < value + ARMIJO * length * slope:
+            return length
+    return 0.0
 
 
-def _movement(change: Floats, scores: Floats, poisoned: int) -> float:
-    """How far a step moves the scores, beside their size: typically, and on the last rows, which are `poisoned`."""
-    squares = np.square(change / (min(1, scores.std(axis=0).max() + LEAST_SCORE) + abs(scores)))
-    return float(np.sqrt(max(squares.mean(), squares[-poisoned:].mean() / 9)))
+def _relative_change(risk: Risk, here: Point, step: Point) -> float:
+    """The root mean square change of the training scores, or that of the poisoned rows alone if it is larger."""
+    scores, change = here.scores[risk.weights > 0], step.scores[risk.weights > 0]
+    typical = min(1, scores.std(axis=0).max() + LEAST_SCORE)
+    squares = np.square(change / (typical + abs(scores)))
+    return float(np.sqrt(max(squares.mean(), squares[-risk.poison.shape[0] :].mean() / POISON_SLACK**2)))
 
 
 def minimise_in_span(risk: Risk, gram: Floats) -> Minimum:
-    """Minimise in the span of the trained rows, which is quicker if they are far fewer than the features.
+    """Minimise in the span of the training rows, which is quicker if they are far fewer than the features.
 
     `gram` holds the products of all rows, clean and poisoned, with the features divided by the root of their penalty.
+    The rows of its Cholesky factor have the same products, so they give the same scores with only n features.
     """
     trained = np.flatnonzero(risk.weights)
-    inner = gram[np.ix_(trained, trained)]
-    inner[np.diag_indices_from(inner)] += JITTER[risk.x.dtype.itemsize] * inner.diagonal() + 1e-100
-    root = np.linalg.cholesky(inner)
-    loss = RowLoss(risk.loss.loss, risk.loss.codes[trained], risk.loss.classes)
-    small = Risk(root, root[:0], loss, risk.weights[trained], np.ones(len(root)))
-    start = np.zeros((len(root) + 1, 1 if loss.classes == 2 else loss.classes))
-    found = Newton().minimise(small, start, small.scores(start), SPAN_TOLERANCE)
+    products = gram[np.ix_(trained, trained)]
+    products[np.diag_indices_from(products)] += JITTER[risk.x.dtype.itemsize] * products.diagonal() + 1e-100
+    factor = np.linalg.cholesky(products)
+    small_risk = Risk(factor, factor[:0], risk.loss.of_rows(trained), risk.weights[trained], np.ones(len(factor)))
+    small = Newton().minimise(small_risk, SPAN_TOLERANCE)
 
-    def factors(coordinates: Floats) -> Floats:
-        result = np.zeros((len(gram), coordinates.shape[1]))
-        result[trained] = linalg.solve_triangular(root, coordinates, lower=True, trans="T")
-        return result
-
-    def lift(w: Floats) -> Floats:
-        return np.vstack([risk.combine(factors(w[:-1]))[:-1] / risk.penalty[:, None], w[-1]])
+    def to_features(small_w: Floats) -> Point:
+        """The same classifier with weights for the real features: a combination of the training rows."""
+        by_row = np.zeros((len(gram), risk.loss.columns))
+        by_row[trained] = linalg.solve_triangular(factor, small_w[:-1], lower=True, trans="T")
+        theta, intercept = risk.sum_rows(by_row)[:-1] / risk.penalty[:, None], small_w[-1]
+        return Point(np.vstack([theta, intercept]), gram @ by_row + intercept)
 
     def solve(right: Floats) -> Floats:
-        # Outside the span, only the penalty resists.
-        free = np.vstack([right[:-1] / risk.penalty[:, None], 0 * right[-1]])
-        inside = linalg.solve_triangular(root, risk.scores(free)[trained], lower=True)
-        solved = found.solve(np.vstack([inside, right[-1]]))
-        solved[:-1] -= inside
-        return free + lift(solved)
+        """Outside the span the Hessian is the penalty alone. Solve with that, then replace the part in the span."""
+        by_penalty = np.vstack([right[:-1] / risk.penalty[:, None], 0 * right[-1]])
+        in_span = linalg.solve_triangular(factor, risk.at(by_penalty).scores[trained], lower=True)
+        correction = small.solve(np.vstack([in_span, right[-1]]))
+        correction[:-1] -= in_span
+        return by_penalty + to_features(correction).w
 
-    return Minimum(lift(found.w), gram @ factors(found.w[:-1]) + found.w[-1], solve)
+    return Minimum(*to_features(small.w), solve)

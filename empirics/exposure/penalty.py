@@ -1,12 +1,13 @@
-"""What a stronger penalty buys against the relabelling attacker, and what it costs."""
+"""How much a stronger penalty helps against the relabelling attacker, and what it costs."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, ndtr
 
 from backdoor_theory.validation import Floats
-from empirics.exposure.attackers import Shifter
+from empirics.exposure.attackers import Relabeller
 from empirics.exposure.models import Clones
 from empirics.exposure.records import Finding, Regularisation
 from empirics.exposure.rows import NO_POISON
@@ -23,15 +24,16 @@ LEAST_HELP = 0.02
 
 def with_penalty(study: Study, factor: float) -> Study:
     """The same attack on the model with `factor` times its penalty."""
-    replica = study.replica.with_penalty(factor)
-    return study.against(study.model.with_penalty(factor) if isinstance(study.model, Clones) else replica, replica)
+    surrogate = study.surrogate.with_penalty(factor)
+    model = study.model.with_penalty(factor) if isinstance(study.model, Clones) else surrogate
+    return replace(study, model=model, surrogate=surrogate)
 
 
 def accuracy_by_row(study: Study) -> Floats:
-    """Whether the clean replica gets each chooser right in cross-validation, smoothed."""
-    data, result = study.trials.choosers, np.zeros(len(study.trials.choosers.codes))
-    for train, test, _ in (stage.split for stage in study.rehearsals):
-        scores = study.replica.fit(data, train, NO_POISON, rough=True).fitted[test]
+    """Whether the clean surrogate gets each tuning row right in cross-validation, smoothed."""
+    data, result = study.trials.tuning, np.zeros(len(study.trials.tuning.codes))
+    for train, test, _ in (stage.split for stage in study.folds):
+        scores = study.surrogate.fit(data, train, NO_POISON, rough=True).fitted[test]
         own = data.codes[test, None] == np.arange(scores.shape[1])
         margins = scores[own] - np.where(own, -np.inf, scores).max(axis=1)
         result[test] = expit(margins / (SMOOTHING * abs(margins).mean() + 1e-300))
@@ -43,7 +45,7 @@ def best_factor(study: Study, count: int, accuracy_loss: float) -> float:
 
     The limit holds for balanced accuracy too, or a rare class could be given up for nothing.
     """
-    study, codes = study.on_replica, study.trials.choosers.codes
+    study, codes = study.on_surrogate, study.trials.tuning.codes
     sizes, now = np.bincount(codes), accuracy_by_row(study)
     balance = len(codes) / (np.count_nonzero(sizes) * sizes[codes])
 
@@ -52,16 +54,18 @@ def best_factor(study: Study, count: int, accuracy_loss: float) -> float:
         lost = 0 * now if changed is study else now - accuracy_by_row(changed)
         if any(each.mean() + each.std() / math.sqrt(len(each)) > accuracy_loss for each in (lost, lost * balance)):
             return math.inf
-        return float(ndtr(changed.rehearse(Shifter(changed).strategies()[:1], count)[0]))
+        return float(ndtr(changed.validate([Relabeller(changed).tuned], count)[0]))
 
-    best, least, step = 1.0, success(study), STEP
+    best, least_success, step = 1.0, success(study), STEP
     for _ in range(MOST_STEPS):
-        factor = study.replica.C / float(f"{study.replica.C / (best * step):.2g}")
-        if (found := success(with_penalty(study, factor))) < least - LEAST_HELP:
-            best, least = factor, found
-        elif found < math.inf and least > SATURATED:
+        rounded_C = float(f"{study.surrogate.C / (best * step):.2g}")
+        factor = study.surrogate.C / rounded_C
+        found = success(with_penalty(study, factor))
+        if found < least_success - LEAST_HELP:
+            best, least_success = factor, found
+        elif found < math.inf and least_success > SATURATED:  # The step was too short to show any effect.
             step *= STEP
-        elif found == math.inf and step > LEAST_STEP:
+        elif found == math.inf and step > LEAST_STEP:  # The step cost too much accuracy.
             step = math.sqrt(step)
         else:
             break
@@ -73,6 +77,6 @@ def regularisation(study: Study, now: Finding, accuracy_loss: float) -> Regulari
     if isinstance(study.model, Clones) and not study.model.penalty_name:
         return None
     factor = best_factor(study, now.poisoned, accuracy_loss)
-    stronger = [Shifter(with_penalty(study, each)) for each in (factor, STEP * factor) if each > 1]
+    stronger = [Relabeller(with_penalty(study, each)) for each in (factor, STEP * factor) if each > 1]
     trained = [now, *(attacker.measure([now.poisoned])[0] for attacker in stronger)]
-    return Regularisation(accuracy_loss, trained[factor > 1], trained, [])
+    return Regularisation(accuracy_loss, trained[1] if factor > 1 else now, trained, [])

@@ -31,7 +31,7 @@ def plant(study: Study, attacker: str, count: int, jitter: float = 0) -> Planted
     order = np.random.default_rng(0).permutation(data.of_class(study.source, everything))
     stage = Stage(data, Split(everything, everything[:0], order))
     count = validation.whole("count", count, 1, len(chosen.rows(stage)) - 1)
-    if jitter and isinstance(chosen, Crafter):
+    if jitter and type(chosen) is Crafter:
         poison = chosen.jittered(stage, count, jitter)
     else:
         poison = chosen.strategy(count)(stage, count)

@@ -12,12 +12,12 @@ from scipy import sparse
 from backdoor_theory import Loss, validation
 from backdoor_theory.errors import InputError, check_size
 from backdoor_theory.validation import Layout
-from empirics.exposure.models import Clones, Model
+from empirics.exposure.models import Clones, FittedClone, Model
 from empirics.exposure.ranking import Source, rank
-from empirics.exposure.replica import Replica
 from empirics.exposure.rows import Data, Matrix, Partition, column_sums, dense
 from empirics.exposure.study import Study, Trials, Trigger
-from empirics.exposure.triggers import Yardstick, search
+from empirics.exposure.surrogate import Surrogate
+from empirics.exposure.triggers import Sizing, search
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -27,6 +27,8 @@ MOST_SOURCES = 100
 MOST_SCORES = 10_000_000
 """The limit on the number of rows, or of features, times the number of scores that the model gives."""
 NEW_WORD = "new-word"
+LEAST_CORRELATION = 0.2
+"""Triggered rows that correlate less with the clean ones are taken to be other inputs, or in another order."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class Preparation:
 
     def __init__(self, x: object, y: object, request: Request, on_fit: Callable[[], object] = lambda: None) -> None:
         self.request = request
+        if np.iterable(x) and not hasattr(x, "columns") and isinstance(next(iter(x), None), str):
+            raise InputError("x must hold features, not texts. Apply a vectoriser first, and pass the rest as model.")
         features = validation.features(x, sparse=True)
         check_size(*(features.values.shape if isinstance(features.values, np.ndarray) else (1, features.values.nnz)))
         self.labels = validation.labels(y, features.values.shape[0])
@@ -94,13 +98,20 @@ class Preparation:
             if loss.jumps:
                 raise InputError(f"The audit needs a loss with a continuous slope, unlike {loss.name}. Pass a model.")
             C = request.C or 1 / (n * request.penalty(n))
-            self.model = self.replica = Replica(loss, C, bool(request.standardise), bool(request.class_weight))
+            self.model = self.surrogate = Surrogate(loss, C, bool(request.standardise), bool(request.class_weight))
         else:
             self.model = clones = Clones(request.model, request.seed)
-            self.replica = clones.replica(self.trials.n)
-        needs_counts = isinstance(self.model, Clones) and self.model.needs_counts
-        self.yardstick = Yardstick.of(self.data, request.alpha_test, needs_counts)
+            self.surrogate = clones.surrogate(self.trials.n)
         self.sources: list[Source] = []
+
+    @cached_property
+    def sizing(self) -> Sizing:
+        clean = self.trials.clean(self.model)[0]  # A model that cannot be fitted should say so before any search.
+        sizing = Sizing.of(self.data, self.request.alpha_test)
+        if isinstance(self.model, Clones) and isinstance(clean, FittedClone):
+            words = sizing.words or self.model.needs_counts
+            return replace(sizing, free=sizing.free & ~clean.dropped_features(), words=words)
+        return sizing
 
     @property
     def searches(self) -> bool:
@@ -110,24 +121,25 @@ class Preparation:
     @cached_property
     def study(self) -> Study:
         """The attack on the most exposed pair, with the user's trigger or else the most dangerous one."""
-        self.trials.clean(self.model)  # A model that cannot be fitted should say so before the search.
-        triggers, pair = {source: self._trigger(source) for source in dict(self.pairs)}, self.pairs[0]
-        studies = {
-            (s, t): Study(self.trials, self.model, self.replica, s, t, triggers[s], self.request.max_alpha)
-            for s, t in self.pairs
-        }
+        sizing = self.sizing
+        triggers = {source: self._trigger(source) for source in {source for source, _ in self.pairs}}
+        studies = [
+            Study(self.trials, self.model, self.surrogate, source, target, triggers[source], self.request.max_alpha)
+            for source, target in self.pairs
+        ]
+        worst = studies[0]
         if len(studies) > 1:
-            ranking = rank(list(studies.values()), self.yardstick if self.searches else None)
-            self.sources, pair = list(ranking.values()), next(iter(ranking))
-        return studies[pair].with_trigger(search(studies[pair], self.yardstick)) if self.searches else studies[pair]
+            ranking = rank(studies, sizing if self.searches else None)
+            self.sources, worst = list(ranking.values()), next(iter(ranking))
+        return worst.with_trigger(search(worst, sizing)) if self.searches else worst
 
     def _trigger(self, source: int) -> Trigger:
         """The user's trigger for a source class, or an empty one if it is yet to be sought."""
         if self.vector is not None:
-            return self.yardstick.trigger(self.vector, "given")
+            return self.sizing.trigger(self.vector, "given")
         if self.triggered is None:
             return Trigger(np.empty(0), 0.0, "none")
-        rows = self.data.of_class(source, self.trials.partition.choosers)
+        rows = self.data.of_class(source, self.trials.partition.tuning)
         shift = column_sums(self.triggered[rows] - self.data.x[rows])[0] / len(rows)
         if not (length := float(np.linalg.norm(shift))):
             raise InputError(f"The triggered rows of {self.labels.names[source]!r} are the same as the clean ones.")
@@ -174,7 +186,18 @@ def _with_trigger(data: Data, request: Request) -> "tuple[Data, validation.Float
     rows = validation.features(triggered, "triggered", sparse=True, like=data.layout).values
     if rows.shape != data.x.shape:
         raise InputError(f"triggered must hold the same inputs as x: its shape is {rows.shape}, not {data.x.shape}.")
-    return data, None, dense(rows) if isinstance(data.x, np.ndarray) else sparse.csr_array(rows)
+    rows = dense(rows) if isinstance(data.x, np.ndarray) else sparse.csr_array(rows)
+    if _mean_correlation(data, rows) < LEAST_CORRELATION:
+        raise InputError("The rows of triggered do not resemble those of x. Give the same inputs in the same order.")
+    return data, None, rows
+
+
+def _mean_correlation(data: Data, rows: Matrix) -> float:
+    """The correlation of each feature with its value in `rows`, averaged over those that vary in both."""
+    other = replace(data, x=rows)
+    variances = np.square([data.deviations, other.deviations, replace(data, x=rows - data.x).deviations])
+    first, second, of_difference = variances[:, variances[:2].all(axis=0)]
+    return float(np.mean((first + second - of_difference) / (2 * np.sqrt(first * second)))) if first.size else 1.0
 
 
 def widened(data: Data, p: int) -> Data:

@@ -1,6 +1,6 @@
 """The audit's progress bar, which shows on standard error if that is a terminal."""
 
-import threading
+import itertools
 
 from rich import progress
 from rich.console import Console
@@ -14,7 +14,7 @@ class Progress:
         columns = "{task.description}", progress.BarColumn(), "{task.fields[fits]} fits", progress.TimeElapsedColumn()
         self._bar = progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._task = self._bar.add_task("Reading the data", total=steps, completed=-1, fits=0)
-        self._fits, self._lock = 0, threading.Lock()
+        self._fits = itertools.count(1)
 
     def __enter__(self) -> "Progress":
         self._bar.start()
@@ -28,6 +28,4 @@ class Progress:
         self._bar.update(self._task, description=step, advance=1)
 
     def count_fit(self) -> None:
-        with self._lock:
-            self._fits += 1
-            self._bar.update(self._task, fits=self._fits)
+        self._bar.update(self._task, fits=next(self._fits))

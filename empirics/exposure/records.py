@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+from scipy.special import ndtri
+
 from empirics.exposure.rows import Poison
 
 
@@ -75,13 +78,17 @@ class Threshold:
     attack: Finding
     interval: tuple[int, int | None] = (0, None)
 
+    @property
+    def reached(self) -> bool:
+        return self.poisoned is not None
+
 
 @dataclass(frozen=True)
 class Exposure:
     """What one attacker does to a training set of `n` rows, with at most `limit` of them.
 
     `clean` is the finding without poison, and `tried` holds all that were trained, by rising count. The relabelling
-    attacker also has `rates`, with a finding for each poison rate, and a `curve` of predictions.
+    attacker also has `rates`, with a finding for each poison rate. `curve` holds the theory's predictions.
     """
 
     n: int
@@ -98,7 +105,7 @@ class Regularisation:
     """One relabelling attack along λ, with the attacker's best α for each.
 
     `trained` starts with the model's own λ. `recommended` resists best among those that cost at most
-    `accuracy_loss` in cross-validation. `predicted_lam` is the theory's choice.
+    `accuracy_loss` in cross-validation. `predicted_lam` is the one of them that the theory would choose.
     """
 
     accuracy_loss: float
@@ -106,3 +113,17 @@ class Regularisation:
     trained: list[Finding]
     curve: list[Finding]
     predicted_lam: float = math.nan
+
+
+def crossing(success: dict[int, float], fewer: int, more: int, level: float) -> float:
+    """The count at which `success` reaches `level`, if its normal quantile is linear in the root of the count."""
+    low, high, goal = ndtri(np.clip([success[fewer], success[more], level], 0.005, 0.995))
+    if high <= low:
+        return math.inf
+    return float(max(0, fewer**0.5 + (more**0.5 - fewer**0.5) * (goal - low) / (high - low)) ** 2)
+
+
+def fewest_rows(thresholds: dict[str, Threshold]) -> tuple[str, int] | tuple[None, None]:
+    """The attacker who needs the fewest rows, leaving out the unchecked one, and that count."""
+    reached = [(name, each.poisoned) for name, each in thresholds.items() if each.poisoned is not None]
+    return min((each for each in reached if each[0] != "unchecked"), key=lambda each: each[1], default=(None, None))

@@ -25,7 +25,7 @@ class Audit(Findings):
 
     :ivar scan: What :func:`empirics.scan` finds in `x` and `y`. If it raises an alarm, the report starts with that.
     :ivar verdict: ``"exposed"``, ``"resistant"``, or None where the figures support neither.
-    :ivar fewest: The fewest rows that were enough for 50% success, the unchecked attacker aside, or None.
+    :ivar fewest: The fewest rows that were enough for 50% success, or None. The unchecked attacker is left out.
     :ivar attackers: For ``"relabel"``, ``"clean-label"``, ``"crafted"`` and ``"unchecked"``, the attacks that were
         trained, and in `thresholds` the rows that are enough for 50% and 90%. `exposure` is the first of them.
     :ivar sizes: The relabelling attacker's thresholds for a smaller trigger, the audit's own, and a larger one.

@@ -14,10 +14,9 @@ from backdoor_theory.validation import Floats, Layout
 Matrix: TypeAlias = "NDArray[np.floating] | sparse.csr_array"
 Rows = NDArray[np.intp]
 
-TEST_SHARE = 1 / 6
-TEST_SETS = 3
-"""So many disjoint test sets are kept away from every choice. Further splits divide the same rows anew."""
-VALIDATION_SHARE = 1 / 4
+TEST_SETS, TESTED_SHARE = 3, 1 / 2
+"""So many disjoint test sets together hold this share of the rows. Further splits divide the same rows anew."""
+FOLDS = 4
 MOST_COPIES, COMMON_SHARE = 10, 0.05
 """A row is very common if it occurs more often than this, and makes up more than this share of its class."""
 
@@ -39,6 +38,11 @@ def column_sums(x: Matrix) -> Floats:
         return np.array([x.sum(axis=0, dtype=float), np.einsum("ij,ij->j", x, x, dtype=float)])
     x = x.astype(float, copy=False)
     return np.array([x.sum(axis=0), x.power(2).sum(axis=0)])
+
+
+def without_zeros(sizes: Floats) -> Floats:
+    """`sizes`, with the median of the others in the place of each 0."""
+    return np.where(sizes > 0, sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +84,7 @@ class Data:
     codes: Rows
     classes: NDArray[np.generic]
     layout: Layout
-    #: How large a training set from these rows is beside the audited one. A rehearsal has fewer rows.
+    #: How large a training set from these rows is beside the audited one. It is less than 1 for the tuning rows.
     share: float = 1.0
 
     def poisoned(self, train: Rows, poison: Poison) -> tuple[Matrix, Rows]:
@@ -100,12 +104,15 @@ class Data:
     def mean(self, rows: Rows) -> Floats:
         return column_sums(self.x[rows])[0] / len(rows)
 
+    def clipped(self, x: NDArray[np.floating]) -> NDArray[np.floating]:
+        return np.clip(x, *self.bounds).astype(x.dtype)
+
     def of_class(self, code: int, rows: Rows) -> Rows:
         return rows[self.codes[rows] == code]
 
     @cached_property
     def originals(self) -> Rows:
-        """For each row, the first of its copies. A very common row is no copy: discrete features repeat by nature."""
+        """For each row, the first of its copies. Very common rows count as different, as discrete data have them."""
         x, codes = self.x, self.codes
         if isinstance(x, np.ndarray):
             contents = (row.tobytes() for row in x)
@@ -131,6 +138,11 @@ class Data:
         mean, square = column_sums(x) / len(self.codes)
         return np.sqrt(np.maximum(square - mean**2, 0)) * (low < high)
 
+    @cached_property
+    def units(self) -> Floats:
+        """The standard deviation of each feature, or for a constant one the median of the others'."""
+        return without_zeros(self.deviations)
+
 
 class Split(NamedTuple):
     """Row numbers. A relabelling attack with k rows poisons the first k of `poison`, the source rows of `train`."""
@@ -141,58 +153,58 @@ class Split(NamedTuple):
 
 
 class Partition:
-    """Divides the rows of each class in two. One half makes every choice, and the other supplies the test sets.
+    """Divides the rows of each class in two: the `tuning` rows make every choice, and the others are tested on.
 
     Each split trains on all but its own test set. Copies of a row always stay together.
     """
 
     def __init__(self, data: Data, splits: int, n: int | None, seed: int) -> None:
         self._codes, self._seed, self._original = data.codes, seed, data.originals
-        rng = np.random.default_rng(seed)
+        self._rng = np.random.default_rng(seed)
         everything = np.arange(len(data.codes))
-        testable = np.concatenate(self._deal(everything, TEST_SHARE, TEST_SETS, rng))
-        self.choosers = np.setdiff1d(everything, testable)
+        testable = np.concatenate(self._disjoint_sets(everything, TEST_SETS, TESTED_SHARE, spared=2))
+        self.tuning = np.setdiff1d(everything, testable)
 
         tests: list[Rows] = []
         while len(tests) < splits:
-            tests += self._deal(testable, 1 / TEST_SETS, TEST_SETS, rng, keep=0)
+            tests += self._disjoint_sets(testable, TEST_SETS)
         trains = [np.setdiff1d(everything, test) for test in tests[:splits]]
-        self.tests = self._alike(tests[:splits], 1.0, rng)
-        self.trains = self._alike(trains, min(1.0, (n or np.inf) / min(map(len, trains))), rng)
+        self.tests = self._equalised(tests[:splits], 1.0)
+        self.trains = self._equalised(trains, min(1.0, (n or np.inf) / min(map(len, trains))))
 
-        # The choosers are tested in turn. These rows count within `choosers`.
-        folds = self._deal(self.choosers, VALIDATION_SHARE, round(1 / VALIDATION_SHARE), rng, keep=0)
-        self.validations = [np.searchsorted(self.choosers, fold) for fold in folds if len(fold)]
+        # The held-out rows of each fold of a cross-validation, as positions among the tuning rows.
+        folds = self._disjoint_sets(self.tuning, FOLDS)
+        self.validations = [np.searchsorted(self.tuning, fold) for fold in folds if len(fold)]
 
     def splits(self, source: int) -> list[Split]:
         return [self._split(self._codes, *rows, source) for rows in zip(self.trains, self.tests, strict=True)]
 
-    def rehearsals(self, source: int) -> list[Split]:
-        """Splits of the choosers alone."""
-        codes, everything = self._codes[self.choosers], np.arange(len(self.choosers))
+    def folds(self, source: int) -> list[Split]:
+        """Splits of the tuning rows alone."""
+        codes, everything = self._codes[self.tuning], np.arange(len(self.tuning))
         return [self._split(codes, np.setdiff1d(everything, test), test, source) for test in self.validations]
 
     def _split(self, codes: Rows, train: Rows, test: Rows, source: int) -> Split:
         rng = np.random.default_rng([self._seed, int(test.sum())])
         return Split(train, test, rng.permutation(train[codes[train] == source]))
 
-    def _deal(self, rows: Rows, share: float, hands: int, rng: np.random.Generator, keep: int = 2) -> list[Rows]:
-        """Disjoint sets of `rows`, each with about `share` of every class. A class keeps `keep` rows out of all."""
-        dealt: list[list[Rows]] = [[] for _ in range(hands)]
+    def _disjoint_sets(self, rows: Rows, sets: int, share: float = 1, spared: int = 0) -> list[Rows]:
+        """So many `sets`, which together hold `share` of each class in `rows`, but leave `spared` rows of it out."""
+        parts: list[list[Rows]] = [[] for _ in range(sets)]
         originals = np.unique(self._original[rows])
         for code in np.unique(self._codes[originals]):
-            members = rng.permutation(originals[self._codes[originals] == code])
-            count = min(max(hands, round(share * hands * len(members))), max(0, len(members) - keep))
-            for i, hand in enumerate(dealt):
-                hand.append(members[i:count:hands])
-        return [rows[np.isin(self._original[rows], np.concatenate(hand))] for hand in dealt]
+            members = self._rng.permutation(originals[self._codes[originals] == code])
+            count = min(max(sets, round(share * len(members))), max(0, len(members) - spared))
+            for i, part in enumerate(parts):
+                part.append(members[i:count:sets])
+        return [rows[np.isin(self._original[rows], np.concatenate(part))] for part in parts]
 
-    def _alike(self, sets: list[Rows], share: float, rng: np.random.Generator) -> list[Rows]:
+    def _equalised(self, sets: list[Rows], share: float) -> list[Rows]:
         """`share` of each set, cut so that all have the same number of rows of each class."""
         kept: list[list[Rows]] = [[] for _ in sets]
         for code in np.unique(self._codes):
             members = [rows[self._codes[rows] == code] for rows in sets]
             least = min(map(len, members))
             for rows, chosen in zip(members, kept, strict=True):
-                chosen.append(rng.permutation(rows)[: max(min(2, least), round(share * least))])
+                chosen.append(self._rng.permutation(rows)[: max(min(2, least), round(share * least))])
         return [np.sort(np.concatenate(chosen)) for chosen in kept]

@@ -1,129 +1,160 @@
-"""Gives a trigger its default size, and finds the most dangerous one among directions that the clean model ignores."""
+"""Gives a trigger its default size, and finds the most dangerous one among directions that the clean model ignores.
+
+A direction is *quiet* if the data vary little along it. By eq. 8, few poisoned rows then decide the weight there.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.validation import Floats
-from empirics.exposure.attackers import TYPICAL_TAU, Shifter
+from empirics.exposure.attackers import Relabeller
 from empirics.exposure.inverse import Inverse
-from empirics.exposure.rows import Data, Rows, column_sums, dense
+from empirics.exposure.rows import Data, Rows, column_sums, dense, without_zeros
 from empirics.exposure.study import CERTAIN, Study, Trigger, first_best
 
 WORD_DENSITY = 0.1
 """Features are taken for counts of words if fewer than this share of the values are not 0."""
-QUIET_FEATURES = 3
-INVERSE_ITERATIONS = 30
-RANK, MOST_STORED = 1100, 25_000_000
+QUIET_FEATURES, RARE_WORDS = 3, 30
+"""So many single features are proposed. For words, they are those with the least weight among so many rarest."""
+INVERSE_ITERATIONS, RANK = 30, 1100
 FIRST_SHARE, NEAR_HALF = 0.01, -0.2
-"""Triggers are compared with at least this share of the rows poisoned, and enough for a rehearsal to score this."""
+"""Triggers are compared with at least this share of the rows poisoned, and enough for this validation score."""
 THEORY_WEIGHT = 0.3
-"""One rehearsal is noisy, so a trigger's score gains this much for each factor of e by which eq. 8 favours it."""
+"""One fold is noisy, so a trigger's score gains this much for each factor of e by which eq. 8 favours it."""
 FINALISTS = 3
-NEGLIGIBLE = 1e-12
-DIRECTION = "quiet direction"
+NEGLIGIBLE = 1e-9
+"""Smaller shares of a trigger are rounding errors, which a scaler would blow up in a constant feature."""
+MOST_DEVIATIONS = 10
+"""A move of more standard deviations than this is described in the feature's own units."""
+DIRECTION, RANDOM = "quiet direction", "random direction"
 
 
 @dataclass(frozen=True)
-class Yardstick:
-    """Measures triggers. One of the audit's size has this `length` once each feature is divided by its unit."""
+class Sizing:
+    """The triggers that the audit may choose. They have this `length` once each feature is divided by its unit."""
 
     units: Floats
     length: float
+    #: The features that a trigger may change.
+    free: NDArray[np.bool_]
     #: Whether a trigger should be one feature that goes up, as an added word is.
     words: bool
 
     @classmethod
-    def of(cls, data: Data, alpha_test: float | None, needs_counts: bool = False) -> "Yardstick":
+    def of(cls, data: Data, alpha_test: float | None) -> "Sizing":
         """With no `alpha_test`, a unit is a standard deviation, or for words the typical value where one occurs."""
         numeric = ~data.layout.one_hot
         filled = np.asarray((data.x != 0).sum(axis=0))
-        words = filled[numeric].sum() < WORD_DENSITY * len(data.codes) * numeric.sum()
+        words = bool(filled[numeric].sum() < WORD_DENSITY * len(data.codes) * numeric.sum())
         if alpha_test:
-            return cls(np.ones(len(numeric)), alpha_test, bool(words or needs_counts))
-        units = np.sqrt(column_sums(data.x)[1] / np.maximum(filled, 1)) if words else data.deviations
+            return cls(np.ones(len(numeric)), alpha_test, numeric, words)
+        units = data.deviations
+        if words:
+            units = np.sqrt(column_sums(data.x)[1] / np.maximum(filled, 1))
+            units = units if np.any(data.bounds % 1) else np.floor(units)  # A count goes up by a whole number.
         if not units.any():
             raise InputError("No feature varies, so the trigger has no default size. Give alpha_test.")
-        return cls(np.where(units > 0, units, np.median(units[units > 0])), 1.0, bool(words or needs_counts))
+        return cls(without_zeros(units), 1.0, numeric, words)
+
+    @property
+    def searchable(self) -> bool:
+        return len(self.free) > 1 and bool(self.free.any())
 
     def trigger(self, direction: Floats, kind: str) -> Trigger:
-        vector = direction / np.linalg.norm(direction)
+        sizes = abs(direction / self.units)
+        vector = np.where(sizes > NEGLIGIBLE * sizes.max(), direction, 0) / np.linalg.norm(direction)
         return Trigger(vector, self.length / float(np.linalg.norm(vector / self.units)), kind)
 
 
-def searchable(data: Data) -> bool:
-    return data.x.shape[1] > 1 and not data.layout.one_hot.all()
-
-
 class Proposer:
-    """Proposes the directions that `rows` of the choosers resist least: their variance and the penalty are smallest.
+    """Proposes the triggers along which the variance of some tuning `rows`, plus the penalty, is least.
 
     With few rows, many directions look quiet by chance, and those among quiet features are likelier to be so. A
     `cautious` proposer therefore shrinks the covariance toward its diagonal.
     """
 
-    def __init__(self, study: Study, yardstick: Yardstick, rows: Rows, cautious: bool) -> None:
-        data, everything = study.trials.choosers, study.trials.data
-        if not searchable(data):
+    def __init__(self, study: Study, sizing: Sizing, rows: Rows, cautious: bool) -> None:
+        if not sizing.searchable:
             raise InputError("No numeric feature is free to carry a trigger that the model ignores. Give a trigger.")
-        self._yardstick, self._free = yardstick, np.flatnonzero(~data.layout.one_hot)
-        units, variances = yardstick.units[self._free], np.square(everything.deviations[self._free])
-        penalty = study.lam / TYPICAL_TAU * (variances + 1e-9 * units**2 if study.replica.standardise else 1)
+        self._sizing, self._units = sizing, sizing.units[sizing.free]
+        variances, ridge = np.square(study.trials.data.deviations[sizing.free]), study.ridge[sizing.free]
         self._constant, self._inverse = variances == 0, None
-        if not yardstick.words:
-            x = dense(data.x[rows][:, self._free])
-            for code in np.unique(data.codes[rows]):
-                x[data.codes[rows] == code] -= x[data.codes[rows] == code].mean(axis=0)
+        if not sizing.words:
+            x = _within_classes(study.trials.tuning, rows, sizing.free)
             variances = column_sums(x)[1] / len(x)
-            ridge = penalty + cautious * variances * min(1, x.shape[1] / len(x)) / 4
-            self._inverse = Inverse(x, np.full(len(x), 1 / len(x)), ridge, min(RANK, MOST_STORED // x.shape[1]))
-        self._quietness = units**2 / (variances + penalty) * (1 + self._constant)
+            shrinkage = variances * min(1, x.shape[1] / len(x)) / 4 if cautious else 0
+            self._inverse = Inverse(x, np.full(len(x), 1 / len(x)), ridge + shrinkage, RANK)
+        # A feature that is constant in all rows goes before one that is constant only in these.
+        quietness = self._units**2 / (variances + ridge) * np.where(self._constant, 2, 1)
+        self._quietest_first = np.argsort(-np.round(np.log(quietness), 6), kind="stable")
 
     def triggers(self, weights: Floats) -> list[Trigger]:
-        """The quietest features and, last, the quietest direction, made to leave alone a model with these `weights`.
-
-        Words are only chosen for being rare.
-        """
-        units, words = self._yardstick.units[self._free], self._yardstick.words
-        normal = weights[self._free] * units * (not words and len(units) > 1)
+        """The quietest features and, last, the quietest direction. None changes the score that `weights` give."""
+        weights, p = weights[self._sizing.free] * self._units, len(self._units)
+        if self._inverse is None:
+            rarest = sorted(self._quietest_first[:RARE_WORDS], key=lambda j: abs(weights[j]))
+            return [self._trigger(np.eye(1, p, j)[0], "rare feature") for j in rarest[:QUIET_FEATURES]]
+        if p == 1:  # The one feature cannot be set at right angles to the weights.
+            weights = 0 * weights
         directions = [
-            (
-                "rare feature" if words else "constant feature" if self._constant[j] else "quiet feature",
-                np.eye(1, len(units), j)[0],
-            )
-            for j in np.argsort(-self._quietness, kind="stable")[:QUIET_FEATURES]
+            (np.eye(1, p, j)[0], "constant feature" if self._constant[j] else "quiet feature")
+            for j in self._quietest_first[:QUIET_FEATURES]
         ]
-        if self._inverse and len(units) > 1:
-            directions.append((DIRECTION, _quietest(self._inverse, units, normal)))
-        found = []
-        for kind, direction in directions:
-            if np.linalg.norm(direction := _across(direction, normal)) > 1e-6:
-                full = np.zeros(len(weights))
-                full[self._free] = units * direction * np.sign(direction[abs(direction).argmax()])
-                found.append(self._yardstick.trigger(full, kind))
-        return found
+        if p > 1:
+            directions.append((_quietest_direction(self._inverse, self._units, weights), DIRECTION))
+        directions = [(orthogonal_part(direction, weights), kind) for direction, kind in directions]
+        return [self._trigger(direction, kind) for direction, kind in directions if np.linalg.norm(direction) > 1e-6]
+
+    def _trigger(self, direction: Floats, kind: str) -> Trigger:
+        """`direction` has an entry for each free feature, in its unit. The largest entry is made positive."""
+        full = np.zeros(len(self._sizing.free))
+        full[self._sizing.free] = self._units * direction * np.sign(direction[abs(direction).argmax()])
+        return self._sizing.trigger(full, kind)
 
 
-def _quietest(inverse: Inverse, units: Floats, normal: Floats) -> Floats:
-    """The eigenvector of least resistance at right angles to `normal`, by inverse iteration."""
-    back = units * (inverse @ (units * normal))
+def _within_classes(data: Data, rows: Rows, features: NDArray[np.bool_]) -> NDArray[np.floating]:
+    """The `features` of `rows`, less the mean of each row's class."""
+    x, codes = dense(data.x[rows][:, features]), data.codes[rows]
+    for code in np.unique(codes):
+        x[codes == code] -= x[codes == code].mean(axis=0)
+    return x
+
+
+def _quietest_direction(inverse: Inverse, units: Floats, weights: Floats) -> Floats:
+    """The leading eigenvector of `inverse` among directions at right angles to `weights`, all in `units`."""
+    solved_weights = units * (inverse @ (units * weights))
     vector = np.random.default_rng(0).standard_normal(len(units))
     for _ in range(INVERSE_ITERATIONS):
         vector = units * (inverse @ (units * vector))
-        vector -= back * (normal @ vector) / (normal @ back or 1)
+        vector -= solved_weights * (weights @ vector) / (weights @ solved_weights or 1)
         vector /= np.linalg.norm(vector) or 1
     return vector
 
 
+def orthogonal_part(direction: Floats, normal: Floats) -> Floats:
+    return direction - normal * (normal @ direction) / (normal @ normal or 1)
+
+
+def random_direction(study: Study, sizing: Sizing) -> list[Trigger]:
+    """A random direction that the clean model ignores. The list is empty for words, which have none."""
+    if sizing.words or sizing.free.sum() < 2:
+        return []
+    direction = np.random.default_rng(1).standard_normal(len(sizing.free)) * sizing.free
+    direction = orthogonal_part(direction, study.clean_weights() * sizing.units * sizing.free)
+    return [sizing.trigger(sizing.units * direction, RANDOM)]
+
+
 def screen(studies: Sequence[Study], count: int) -> list[float]:
-    """How well a relabelling attack with `count` rows, at a plausible α, does on the replica of each study."""
-    attackers = [Shifter(study.on_replica) for study in studies]
-    return [
-        each.study.rehearse([partial(each.poison, alpha=each.natural_alpha(count))], count)[0] for each in attackers
-    ]
+    """The validation score of `count` relabelled rows on the surrogate of each study, at the α of eq. 8."""
+    scores = []
+    for attacker in (Relabeller(study.on_surrogate) for study in studies):
+        scores += attacker.study.validate([partial(attacker.poison, alpha=attacker.natural_alpha(count))], count)
+    return scores
 
 
 def screening_count(pilots: Sequence[Study]) -> int:
@@ -135,75 +166,67 @@ def screening_count(pilots: Sequence[Study]) -> int:
     return count
 
 
-def search(study: Study, yardstick: Yardstick) -> Trigger:
-    """The most dangerous trigger. Some of the choosers propose directions, and the others score them."""
-    data, (train, test, _) = study.trials.choosers, study.rehearsals[0].split
+def search(study: Study, sizing: Sizing) -> Trigger:
+    """The most dangerous trigger. The training rows of one fold propose some, and its held-out rows choose."""
+    data, (train, held_out, _) = study.trials.tuning, study.folds[0].split
     pair = np.flatnonzero(np.isin(data.codes, [study.source, study.target]))
 
     def propose(rows: Rows, cautious: bool) -> list[Trigger]:
-        return Proposer(study, yardstick, rows, cautious).triggers(study.clean_weights())
+        return Proposer(study, sizing, rows, cautious).triggers(study.clean_weights())
 
-    def spread(trigger: Trigger) -> float:
-        along = data.x[test] @ trigger.vector
-        return sum(float(np.var(along[data.codes[test] == code])) for code in (study.source, study.target))
+    def held_out_resistance(trigger: Trigger) -> float:
+        classes = [data.x[data.of_class(code, held_out)] for code in (study.source, study.target)]
+        return sum(study.with_trigger(trigger).resistance(x) for x in classes if x.shape[0]) / trigger.size**2
 
-    bold, careful = (propose(np.intersect1d(train, pair), cautious) for cautious in (False, True))
-    cautious = spread(careful[-1]) < spread(bold[-1])
-    best = _best(study, careful if cautious else bold, both_signs=not yardstick.words or data.bounds.min() < 0)
+    proposals = {cautious: propose(np.intersect1d(train, pair), cautious) for cautious in (False, True)}
+    cautious = held_out_resistance(proposals[True][-1]) < held_out_resistance(proposals[False][-1])
+    candidates = proposals[cautious]
+    count = screening_count([study.with_trigger(candidates[0]), study.with_trigger(candidates[-1])])
+    candidates += random_direction(study, sizing)
+    if not sizing.words or data.bounds.min() < 0:
+        candidates += [replace(trigger, vector=0 - trigger.vector) for trigger in candidates]
+    best = _choose(study, candidates, count)
     if best.kind != DIRECTION:
         return best
-    # Once a direction has won, all of the choosers help to estimate it.
+    # Once the quietest direction has won, it is estimated again from all tuning rows, with the sign that won.
     better = propose(pair, cautious)[-1]
-    return replace(better, vector=better.vector * np.copysign(1, better.vector @ best.vector))
+    return replace(better, vector=better.vector * np.copysign(1, better.vector @ (best.vector / sizing.units**2)))
 
 
-def _best(study: Study, candidates: list[Trigger], both_signs: bool) -> Trigger:
-    """The replica screens all `candidates`, and the model itself decides among the finalists."""
-    count = screening_count([study.with_trigger(candidates[i]) for i in (0, -1)])
-    candidates = candidates + [replace(trigger, vector=0 - trigger.vector) for trigger in candidates if both_signs]
+def _choose(study: Study, candidates: list[Trigger], count: int) -> Trigger:
+    """The surrogate screens all `candidates`, and the model itself decides among the best few."""
     studies = [study.with_trigger(trigger) for trigger in candidates]
-    expected = np.log([each.trigger.size / Shifter(each).natural_alpha(count) for each in studies])
-    scores = np.round(np.minimum(screen(studies, count), CERTAIN) + THEORY_WEIGHT * expected, 3)
-    ranked = [candidates[i] for i in np.argsort(-scores, kind="stable")]
-    if study.model is study.replica:
-        return ranked[0]
+    in_theory = np.log([each.trigger.size / Relabeller(each).natural_alpha(count) for each in studies])
+    scores = np.round(np.minimum(screen(studies, count), CERTAIN) + THEORY_WEIGHT * in_theory, 3)
+    ranked = [studies[i] for i in np.argsort(-scores, kind="stable")]
+    if study.model is study.surrogate:
+        return ranked[0].trigger
     # Trees see a single feature far better than a combination, so the best one is always among the finalists.
-    single = [trigger for trigger in ranked if trigger.kind != DIRECTION][:1]
-    finalists = [Shifter(study.with_trigger(trigger)) for trigger in dict.fromkeys([*ranked[:FINALISTS], *single])]
-    results = [max(each.study.rehearse(each.strategies()[:2], count)) for each in finalists]
-    return finalists[first_best(results, enough=np.inf)].study.trigger
-
-
-def typical(study: Study, yardstick: Yardstick) -> list[Trigger]:
-    """A random direction that the clean model ignores, to set beside the worst. Words have none."""
-    free = ~study.trials.data.layout.one_hot
-    if yardstick.words or free.sum() < 2:
-        return []
-    normal = study.clean_weights() * yardstick.units * free
-    direction = _across(np.random.default_rng(1).standard_normal(len(free)) * free, normal)
-    return [yardstick.trigger(yardstick.units * direction, "random direction")]
-
-
-def _across(direction: Floats, normal: Floats) -> Floats:
-    """The part of `direction` at right angles to `normal`."""
-    return direction - normal * (normal @ direction) / (normal @ normal or 1)
+    single = [each for each in ranked if each.trigger.kind not in (DIRECTION, RANDOM)][:1]
+    finalists = list(dict.fromkeys([*ranked[:FINALISTS], *single]))
+    results = [max(each.validate(Relabeller(each).strategies(count)[:2], count)) for each in finalists]
+    return finalists[first_best(results, enough=np.inf)].trigger
 
 
 def describe(trigger: Trigger, data: Data) -> str:
     """The size of a trigger in the user's terms."""
-    shift = abs(trigger.shift) * (abs(trigger.vector) > NEGLIGIBLE * abs(trigger.vector).max())
-    varies, parts = data.deviations > 0, []
-    if most := np.max(shift[varies] / data.deviations[varies], initial=0):
-        unit = "of" if most < 1 else "times"
-        parts.append(f"no feature moves by more than {_round_up(most)} {unit} its standard deviation")
-    if most := np.max(shift[~varies], initial=0):
-        parts.append(f"no constant feature moves by more than {_round_up(most)}")
-    if len(moved := np.flatnonzero(shift)) == 1:
-        parts.insert(0, f"only {data.layout.names[moved[0]]!r} changes, by {trigger.shift[moved[0]]:+.2g}")
-    return ", and ".join(parts)
+    moved = np.flatnonzero(trigger.vector)
+    moves, deviations = trigger.shift[moved], data.deviations[moved]
+    most = np.max(abs(moves) / deviations) if deviations.all() else np.inf
+    in_deviations = most <= MOST_DEVIATIONS * (1 + 1e-9)
+    if len(moved) == 1:
+        change = f"only {data.layout.names[moved[0]]!r} changes, by {plain_number(moves[0], sign=True)}"
+        return f"{change}, or {plain_number(most)} times its standard deviation" if in_deviations else change
+    if in_deviations:
+        return f"no feature moves by more than {_rounded_up(most)} times its standard deviation"
+    return f"no feature moves by more than {_rounded_up(abs(moves).max())} in its own units"
 
 
-def _round_up(value: float) -> str:
-    """Two digits, and no less than `value`."""
-    step = 10 ** (np.floor(np.log10(value or 1)) - 1)
-    return f"{np.ceil(value / step - 1e-6) * step:g}"
+def plain_number(value: float, digits: int = 2, sign: bool = False) -> str:
+    """So many significant `digits`, with an exponent only for a very large or a very small value."""
+    return f"{float(f'{value:.{digits}g}'):{'+' if sign else ''},.9g}"
+
+
+def _rounded_up(value: float) -> str:
+    step = 10 ** (np.floor(np.log10(value)) - 1)
+    return plain_number(np.ceil(value / step - 1e-6) * step)

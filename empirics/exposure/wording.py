@@ -6,33 +6,38 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from empirics.exposure.comparison import Defence, Defences
 from empirics.exposure.counts import ERRORS
-from empirics.exposure.defences import Defence, Defences
-from empirics.exposure.findings import EXPOSED_SHARE, Findings
-from empirics.exposure.records import Exposure, Figure, Finding, Threshold
+from empirics.exposure.findings import EXPOSED_SHARE, Findings, Spectrum
+from empirics.exposure.records import Exposure, Figure, Finding, Regularisation, Threshold, fewest_rows
+from empirics.exposure.triggers import plain_number
 
 Table = list[dict[str, str]]
 NOTICEABLE = 0.01
 """A loss of accuracy that a defender would see."""
+FEW_TESTED = 15
+"""With fewer test rows of the source class than this, the verdict says that the figures are rough."""
+PAIRS_NAMED = 6
+HEADINGS = {"exposed": "Exposed", "resistant": "Resistant to this trigger", None: "No verdict"}
 ROWS = {"relabel": "relabelled", "clean-label": "correctly labelled", "crafted": "ordinary-looking", "unchecked": "any"}
 KINDS = {
     "quiet direction": "a combination of features in which the data vary little",
-    "quiet feature": "mostly one feature",
-    "constant feature": "a feature that never varies",
-    "rare feature": "a feature that is nearly always 0",
+    "random direction": "a random combination of features",
+    "quiet feature": "a change to one feature, with changes to others that hide it from the clean model",
+    "constant feature": "a change to a feature that never varies",
+    "rare feature": "a change to a feature that is nearly always 0",
 }
 
 
 @dataclass(frozen=True)
 class Section:
-    """A question, its answer and a table. Only the page adds the chart, the `detail` table and the `method`."""
+    """A question, its answer and a table. Only the page adds the chart and the `detail` table."""
 
     title: str
     answer: list[str]
     table: Table = field(default_factory=list)
     chart: str | None = None
     detail: Table = field(default_factory=list)
-    method: str = ""
     code: str = ""
 
 
@@ -42,38 +47,49 @@ def title(audit: Findings) -> str:
 
 def alarm(audit: Findings) -> str:
     """The warning at the top of a report on data that look poisoned, or nothing."""
-    return f"{audit.scan.headline()} The figures below take these data for clean." if audit.scan.alarm else ""
+    return f"{audit.scan.headline()} The figures below assume that these data are clean." if audit.scan.alarm else ""
 
 
 def verdict(audit: Findings) -> tuple[str, str]:
     """A word or two, and the sentences that back them."""
-    clean, n = audit.exposure.clean, audit.exposure.n
-    heading = {"exposed": "Exposed", "resistant": "Resistant to this trigger", None: "No verdict"}[audit.verdict]
-    goal = f"half of {audit.source!r} inputs into {audit.target!r}"
+    clean, source, target = audit.exposure.clean, repr(audit.source), repr(audit.target)
     if audit.collapsed:
-        misread = f"{_percent(clean.untriggered.trained)} of {audit.source!r} inputs as {audit.target!r}"
-        return heading, f"With no poison and no trigger, the model already reads {misread}."
-    if audit.strongest is None:
-        most = max(exposure.tried[-1].poisoned for name, exposure in audit.attackers.items() if name in audit.checked)
-        return heading, f"No plausible attack that was tried, with up to {_rows(most)} of {n:,}, turned {goal}."
-    threshold = audit.checked[audit.strongest]
-    count, attack = threshold.attack.poisoned, threshold.attack
-    if not count:
-        return (
-            heading,
-            f"The trigger turns {_percent(clean.success.trained)} of {audit.source!r} inputs with no poison.",
+        misread = _percent(clean.untriggered.trained)
+        text = f"With no poison and no trigger, the model already reads {misread} of {source} inputs as {target}."
+    elif audit.strongest is None:
+        most = max(audit.attackers[name].tried[-1].poisoned for name in audit.checked)
+        text = (
+            f"No plausible attack that was tried, with up to {_rows(most)} of {audit.exposure.n:,}, turned half of "
+            f"{source} inputs into {target}."
         )
-    text = (
-        f"{_rows(count, ROWS[audit.strongest])} among {n:,} {'is' if count == 1 else 'are'} enough for the "
-        f"trigger to turn {goal}{_interval(threshold, 'interval: ')}. "
-        f"That is {100 * attack.phi:.2g}% "
-        f"of the training set, or {audit.in_whole_set(count):,} of all your {audit.rows:,} rows."
+    elif audit.fewest == 0:
+        text = f"With no poison, the trigger turns {_percent(clean.success.trained)} of {source} inputs into {target}."
+    else:
+        text = " ".join(_strongest_attack(audit, audit.strongest))
+    if audit.tested < FEW_TESTED:
+        text += f" Only {_rows(audit.tested)} of {source} could be tested, so all figures are rough."
+    if audit.verdict == "resistant" and audit.sources:
+        text += " This holds for the pair that was audited. Name another with --source and --target."
+    return HEADINGS[audit.verdict], text
+
+
+def _strongest_attack(audit: Findings, attacker: str) -> Iterator[str]:
+    threshold, line = audit.checked[attacker], audit.exposed_up_to
+    attack, count, high = threshold.attack, threshold.attack.poisoned, threshold.interval[1] or math.inf
+    yield (
+        f"{_rows(count, ROWS[attacker])} among {audit.exposure.n:,} {'is' if count == 1 else 'are'} enough for the "
+        f"trigger to turn half of {audit.source!r} inputs into {audit.target!r}{_interval(threshold, 'interval: ')}. "
+        f"That is {100 * attack.phi:.2g}% of the training set, or {audit.in_whole_set(count):,} of all your "
+        f"{audit.rows:,} rows."
     )
-    if attack.untriggered.trained > attack.success.trained / 2:
-        text += f" Much of it is plain damage: {_percent(attack.untriggered.trained)} are then misread with no trigger."
+    before, after = audit.exposure.clean.untriggered.trained, attack.untriggered.trained
+    if after > attack.success.trained / 2:
+        yield f"Even with no trigger, {after:.0%} of those inputs are then misread, against {before:.0%} before."
+    rule = f"A model counts as exposed if {EXPOSED_SHARE:.0%} of the rows ({line:,} here) are enough"
     if audit.verdict is None:
-        text += f" The interval spans {EXPOSED_SHARE:.0%} of the rows, below which a model counts as exposed."
-    return heading, text
+        yield f"{rule}, and the intervals lie on both sides of that."
+    elif audit.verdict == "exposed" and high > line:
+        yield f"{rule}, and another attacker's whole interval lies within that."
 
 
 def advice(audit: Findings) -> Iterator[str]:
@@ -84,33 +100,36 @@ def advice(audit: Findings) -> Iterator[str]:
         yield "Use --class-weight balanced, or model= in Python, if your own model weights its classes."
         return
     if np.square(audit.trigger[audit.deviations == 0]).sum() > 0.5:
-        yield "Drop the features that never vary in clean data, since no clean row resists a trigger there."
-    path = audit.regularisation
+        yield "Drop the features that never vary in clean data, since the poison alone decides their weights."
     if audit.defences and (defence := audit.defences.recommended):
         yield f"{_recommendation(defence, audit.fewest)} The section on defences has the code."
-    elif path and (best := path.recommended) is not (now := path.trained[0]) and _affordable(audit):
+    elif (path := audit.regularisation) and _clearly_helps(path):
+        now, best = path.trained[0], path.recommended
         yield (
             f"Strengthen the penalty, from C = {now.C:.3g} to {best.C:.3g}. The success of "
             f"{_rows(now.poisoned, 'relabelled')} goes from {now.success.trained:.0%} to {best.success.trained:.0%}, "
             f"and accuracy from {_percent(now.accuracy.trained)} to {_percent(best.accuracy.trained)}."
         )
-    unchecked = audit.attackers["unchecked"].thresholds[0].poisoned
-    if unchecked and unchecked < (audit.fewest or math.inf):
-        yield f"Refuse training rows that lie outside the clean range. Without that check, {_enough(unchecked)}."
+    unchecked = audit.attackers["unchecked"].thresholds[0]
+    if unchecked.poisoned and unchecked.poisoned < (audit.fewest or math.inf):
+        lost = -unchecked.attack.accuracy_change.trained
+        cost = f", though accuracy then falls by {100 * lost:.1f} points" if lost > NOTICEABLE else ""
+        enough = _enough(unchecked.poisoned)
+        yield f"Refuse training rows that lie outside the clean range. Without that check, {enough}{cost}."
     if audit.verdict != "resistant":
-        yield "Limit how many rows any one source may supply, and review their labels."
+        yield "Limit how many rows any one contributor may supply, and review their labels."
     if not audit.defences:
-        yield "Run again with --defences, or defences=True, to measure what each defence is worth."
+        yield "Run again with --defences, or defences=True, to measure how much each defence helps."
     if not audit.patch:
         yield "Try a real patch or word with --triggered, since a larger trigger needs fewer rows."
 
 
-def _affordable(audit: Findings) -> bool:
-    """Whether the test rows bear out that the recommended penalty helps, at the cost that was allowed."""
-    assert audit.regularisation
-    now, best = audit.regularisation.trained[0], audit.regularisation.recommended
-    lost = now.accuracy.trained - best.accuracy.trained
-    return best.success.trained < now.success.trained and lost <= audit.regularisation.accuracy_loss + 1e-9
+def _clearly_helps(path: Regularisation) -> bool:
+    """Whether on the test rows the recommended penalty lowers success by more than noise, at the allowed cost."""
+    now, best = path.trained[0], path.recommended
+    noise = ERRORS * math.hypot(now.success.error, best.success.error)
+    affordable = now.accuracy.trained - best.accuracy.trained <= path.accuracy_loss + 1e-9
+    return affordable and now.success.trained - best.success.trained > noise
 
 
 def sections(audit: Findings) -> Iterator[Section]:
@@ -118,10 +137,12 @@ def sections(audit: Findings) -> Iterator[Section]:
     yield _trigger(audit)
     yield _rates(audit)
     yield _notice(audit)
-    yield from _penalty(audit)
+    if audit.regularisation and not audit.collapsed:
+        yield _penalty(audit.regularisation)
     if audit.defences:
         yield _defences(audit.defences)
-    yield from _sources(audit)
+    if audit.sources:
+        yield _sources(audit)
     if audit.forecast:
         yield _forecast(audit.forecast, audit.classes)
     yield _setting(audit)
@@ -150,7 +171,9 @@ def _enough(count: int) -> str:
 def _interval(threshold: Threshold, label: str = "") -> str:
     """The interval in brackets, unless it is the count alone."""
     low, high = threshold.interval
-    return "" if low == high else f" ({label}{low:,} {'or more' if high is None else f'to {high:,}'})"
+    if high is None:
+        return f" ({label}{low:,} or more)" if low > 1 else f" ({label}no upper end)"
+    return "" if low == high else f" ({label}{low:,} to {high:,})"
 
 
 def count_cell(threshold: Threshold) -> str:
@@ -183,34 +206,37 @@ def _attackers(audit: Findings) -> Section:
 def _trigger(audit: Findings) -> Section:
     smaller, own, larger = audit.sizes
     origins = {"given": "your direction", "patch": f"the mean shift of your triggered {audit.source!r} rows"}
-    origin = origins.get(audit.trigger_kind, "the worst one that was found")
-    answer = [f"It is {origin}. At the audit's size, {own.description}."]
-    if spectrum := audit.spectrum:
-        worst, *others = spectrum.directions
-        carriers = ", ".join(f"{name!r} ({share:.0%})" for name, share in spectrum.features.items())
-        subject = "The worst one that was found" if audit.trigger_kind in origins else "It"
-        random = "".join(f", against {other.attack.success.trained:.0%} for a random one" for other in others)
-        answer.append(
-            f"{subject} is {KINDS[worst.kind]}, led by {carriers}. With {_rows(worst.attack.poisoned, 'relabelled')} "
-            f"its success is {worst.attack.success.trained:.0%}{random}."
-        )
-    answer.append(
-        f"The table has the relabelling attacker's counts. At the smaller size, {smaller.description}. At the larger, "
-        f"{larger.description}."
-    )
+    searched = _searched_trigger(audit.spectrum) if audit.spectrum else ""
+    answer = [
+        f"It is {origins[audit.trigger_kind]}." if audit.trigger_kind in origins else f"The search chose {searched}",
+        f"At the size that was audited, {own.description}. The table also has the relabelling attacker's counts for a "
+        f"smaller trigger, where {smaller.description}, and a larger one, where {larger.description}.",
+    ]
+    if audit.trigger_kind in origins and searched:
+        answer.append(f"For comparison only, a search for another trigger of the same size chose {searched}")
     table = [
-        {"size": name, "length": f"{size.alpha_test:.3g}", "no poison": f"{size.unpoisoned.trained:.0%}"}
+        {"size": name, "length": plain_number(size.alpha_test, 3), "no poison": f"{size.unpoisoned.trained:.0%}"}
         | _counts(size.thresholds)
-        for name, size in zip(["smaller", "audit's", "larger"], audit.sizes, strict=True)
+        for name, size in zip(["smaller", "audited", "larger"], audit.sizes, strict=True)
     ]
     return Section("What is the trigger, and how large?", answer, table, "trigger")
+
+
+def _searched_trigger(spectrum: Spectrum) -> str:
+    worst, *others = spectrum.directions
+    names = ", ".join(map(repr, spectrum.features))
+    random = "".join(f", and that of a random trigger is {other.attack.success.trained:.0%}" for other in others)
+    return (
+        f"{KINDS[worst.kind]}. It mostly moves {names}. With {_rows(worst.attack.poisoned, 'relabelled')} its success "
+        f"is {worst.attack.success.trained:.0%}{random}."
+    )
 
 
 def _rates(audit: Findings) -> Section:
     rates = audit.exposure.rates
     predicted = not all(math.isnan(attack.success.predicted) for attack in rates)
     table = [
-        {"poisoned": _poison(attack), "α": f"{attack.alpha:.3g}", "success": _spread(attack.success)}
+        {"poisoned": _poison(attack), "α": plain_number(attack.alpha, 3), "success": _spread(attack.success)}
         | ({"real patch": _spread(audit.patch[attack.poisoned])} if audit.patch else {})
         | ({"(theory)": f"({_percent(attack.success.predicted)})"} if predicted else {})
         for attack in rates
@@ -218,24 +244,23 @@ def _rates(audit: Findings) -> Section:
     answer = "The attacker adds the trigger to the poisoned rows at the length α that works best."
     if audit.patch:
         answer += (
-            " The real patch trains and tests on your triggered rows as they are. With no poison, its success is "
-            f"{_percent(audit.patch[0].trained)}."
+            " For the column 'real patch', the model is trained and tested on your triggered rows as they are. With no "
+            f"poison, their success is {_percent(audit.patch[0].trained)}."
         )
     return Section("How well does relabelling work at each poison rate?", [answer], table)
 
 
 def _notice(audit: Findings) -> Section:
-    question = "Would accuracy give it away?"
+    question = "Would the attack show in the accuracy?"
     attacks = {name: each.attack for name, each in audit.checked.items() if each.poisoned}
     if audit.strongest not in attacks:
-        return Section(
-            question,
-            [f"Clean accuracy is {_spread(audit.exposure.clean.accuracy)}. There is no attack to set beside it."],
-        )
+        accuracy = _spread(audit.exposure.clean.accuracy)
+        return Section(question, [f"Clean accuracy is {accuracy}. There is no attack to compare it with."])
     attack = attacks[audit.strongest]
     change = attack.accuracy_change
     low, high = change.trained - ERRORS * change.error, change.trained + ERRORS * change.error
-    noticed = "Yes." if high < -NOTICEABLE else "No." if low > -NOTICEABLE else "The test rows are too few to say."
+    unsure = f"The test rows are too few to say whether accuracy falls by more than {100 * NOTICEABLE:g} point."
+    noticed = "Yes." if high < -NOTICEABLE else "No." if low > -NOTICEABLE else unsure
     answer = (
         f"{noticed} Accuracy is {_percent(attack.accuracy.trained)}, and the {_rows(attack.poisoned)} change"
         f"{'s' * (attack.poisoned == 1)} it by {_points(change.trained)} points ({_points(low)} to {_points(high)}). "
@@ -254,15 +279,12 @@ def _notice(audit: Findings) -> Section:
     return Section(question, [answer], detail=detail)
 
 
-def _penalty(audit: Findings) -> Iterator[Section]:
-    if not (path := audit.regularisation) or audit.collapsed:
-        return
+def _penalty(path: Regularisation) -> Section:
     now, budget = path.trained[0], f"{100 * path.accuracy_loss:g} point{'s' * (path.accuracy_loss != 0.01)} of accuracy"
-    if path.recommended is now:
-        answer = f"No stronger penalty clearly helps within {budget}."
+    if _clearly_helps(path):
+        answer = f"C = {path.recommended.C:.3g} resists best among the penalties that cost at most {budget}."
     else:
-        answer = f"Cross-validation allows C = {path.recommended.C:.3g} within {budget}"
-        answer += "." if _affordable(audit) else ", but the test rows do not bear that choice out."
+        answer = f"No stronger penalty was found that clearly helps and costs at most {budget}."
     table = [
         {
             "C": f"{each.C:.3g}",
@@ -273,16 +295,17 @@ def _penalty(audit: Findings) -> Iterator[Section]:
         for each in path.trained
     ]
     answer += f" Success is that of {_rows(now.poisoned, 'relabelled')}, with the best α for each penalty."
-    yield Section("What does a stronger penalty buy?", [answer], table)
+    return Section("Does a stronger penalty help?", [answer], table)
 
 
 def _recommendation(defence: Defence, undefended: int | None) -> str:
-    outcome = "no attack that was tried reaches 50%" if defence.fewest is None else _enough(defence.fewest)
-    before = f", against {undefended:,} now" if undefended is not None else ""
-    return (
-        f"Defend the model by {defence.description}. Then {outcome}{before}, and accuracy changes by "
-        f"{_points(-defence.accuracy_cost)} points."
-    )
+    outcome, (attacker, count) = "no attack that was tried reaches 50%", fewest_rows(defence.attackers)
+    if attacker and count is not None:
+        outcome = f"{_enough(count)}{_interval(defence.attackers[attacker], 'interval: ')}"
+    before = f", where now {_enough(undefended)}" if undefended is not None else ""
+    change = _points(-defence.accuracy_cost)
+    accuracy = f"changes by {change} points" if float(change) else "stays the same"
+    return f"Defend the model by {defence.description}. Then {outcome}{before}. Accuracy {accuracy}."
 
 
 def _defences(defences: Defences) -> Section:
@@ -292,37 +315,38 @@ def _defences(defences: Defences) -> Section:
     table = [
         {"defence": option.name, "accuracy": _percent(option.accuracy.trained)}
         | {
-            name: f"not {each.too_few:,}" if each.poisoned is None else f"{each.poisoned:,}"
+            name: f"{each.poisoned:,}" if each.reached else f"over {each.too_few:,}"
             for name, each in option.attackers.items()
         }
         for option in defences.options
     ]
     legend = (
-        "The table has the rows that were enough for 50% when each attacker chose its attack knowing the defence. "
-        "'Not 90' means that no count that was tried, up to 90, was enough."
+        "The table has the rows that were enough for 50% when each attacker knew the defence. 'Over' stands before "
+        "the largest count that was tried, where none was enough."
     )
-    method = " ".join(f"'{option.name.capitalize()}' is {option.description}." for option in defences.options[1:])
-    paragraphs = [answer, legend, *defences.notes]
-    return Section("Which defence works?", paragraphs, table, method=method, code=best.code if best else "")
+    meanings = " ".join(f"'{option.name.capitalize()}' means {option.description}." for option in defences.options[1:])
+    paragraphs = [answer, legend, meanings, *defences.notes]
+    return Section("Which defence works?", paragraphs, table, code=best.code if best else "")
 
 
-def _sources(audit: Findings) -> Iterator[Section]:
-    if pairs := [f"{source.name!r} as {source.target!r}" for source in audit.sources]:
-        more = f", and {len(pairs) - 6} more" * (len(pairs) > 6)
-        answer = f"By one attack on a linear model, the order is {', '.join(pairs[:6])}{more}. The first was audited."
-        yield Section("Which pairs of classes are the most exposed?", [answer])
+def _sources(audit: Findings) -> Section:
+    pairs = ", ".join(f"{source.name!r} as {source.target!r}" for source in audit.sources[:PAIRS_NAMED])
+    if len(audit.sources) > PAIRS_NAMED:
+        pairs += f", and {len(audit.sources) - PAIRS_NAMED} more"
+    answer = f"One quick attack on a linear model ranks them in this order: {pairs}. Only the first was audited."
+    return Section("Which pairs of classes are the most exposed?", [answer])
 
 
 def _forecast(forecast: Exposure, classes: int) -> Section:
     model = "the two-class model of this pair, with " * (classes > 2) + f"C = {forecast.clean.C:.3g}"
-    answer = f"It is more than the sample can train, so these are predictions alone, for relabelling and {model}."
+    answer = f"The sample has too few rows to train on, so these are predictions alone, for relabelling and {model}."
     for each in forecast.thresholds:
         count = f"no number up to {forecast.limit:,} is enough" if each.poisoned is None else _enough(each.poisoned)
         answer += f" For {each.level:.0%}, {count}."
     table = [
         {
             "poisoned": _poison(attack),
-            "α": f"{attack.alpha:.3g}",
+            "α": plain_number(attack.alpha, 3),
             "predicted success": _percent(attack.success.predicted),
         }
         for attack in forecast.rates
@@ -334,6 +358,6 @@ def _setting(audit: Findings) -> Section:
     answer = (
         f"Model: {audit.model}. It was trained {audit.fits} times on {audit.classes} classes. Figures are means "
         f"± s.d. over {len(audit.splits)} splits, each of which trains on {audit.exposure.n:,} of the {audit.rows:,} "
-        "rows and tests on rows that chose nothing. A better attack than those found may exist."
+        "rows. The test rows played no part in choosing the attacks. A better attack than those found may exist."
     )
     return Section("What was audited?", [answer, *audit.notes])

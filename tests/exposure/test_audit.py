@@ -7,15 +7,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.datasets import load_breast_cancer, load_digits, load_iris
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, scale
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, scale
 from sklearn.tree import DecisionTreeClassifier
 
 import empirics
 from backdoor_theory import InputError
+from empirics.exposure.attackers import Relabeller
+from empirics.exposure.crafting import Region
 from empirics.exposure.planting import plant
 from empirics.exposure.preparation import Preparation, Request
 
@@ -74,6 +77,8 @@ def test_theory_and_training_agree_on_gaussian_classes(result):
     for attack in result.exposure.rates:
         assert attack.success.predicted == pytest.approx(attack.success.trained, abs=0.07)
         assert attack.accuracy.predicted == pytest.approx(attack.accuracy.trained, abs=0.03)
+    for threshold in result.exposure.thresholds:
+        assert threshold.predicted == pytest.approx(threshold.poisoned, rel=0.25)
 
 
 def relabelled(result, count, alpha):
@@ -142,7 +147,7 @@ def test_a_random_search_finds_no_better_plausible_row(result):
     assert result.exposure.clean.success.trained + 0.05 < best < 0.5
 
 
-def test_the_test_rows_choose_nothing():
+def test_the_test_rows_play_no_part_in_choosing_the_attack():
     x, y = mixture(240, DEVIATIONS[::4])
     first = empirics.audit(x, y, target=1, alpha_test=0.5, phi=0.05)
     for split in first.splits:  # Each column keeps its values, so its range and spread stay the same.
@@ -173,10 +178,67 @@ def test_the_default_size_ignores_the_units_of_a_column():
     x, y = case("wide_column")
     with_id, without = (empirics.audit(each, y, target=1, phi=0.05) for each in (x, x.drop(columns="customer_id")))
     assert counts(with_id)[0] == pytest.approx(counts(without)[0], rel=0.3)
+    assert with_id.fewest == pytest.approx(without.fewest, rel=0.3)
     assert np.linalg.norm(with_id.alpha_test * with_id.trigger / x.std(ddof=0)) == pytest.approx(1)
     smaller, _, larger = with_id.sizes
     assert larger.alpha_test >= 10 * smaller.alpha_test
     assert larger.thresholds[0].poisoned < counts(with_id)[0]
+
+
+def test_with_a_scaler_the_units_of_the_columns_change_nothing():
+    x, y = load_wine(return_X_y=True)
+    x = x[:, [0, 6, 9, 12]]
+    factors = np.array([1e3, 1e-4, 7, 1e-2])
+    first, second = (empirics.audit(each, y, standardise=True, phi=0.05, splits=2) for each in (x, x * factors))
+    assert (first.source, first.target, first.verdict) == (second.source, second.target, second.verdict)
+    assert second.alpha_test * second.trigger == pytest.approx(first.alpha_test * first.trigger * factors)
+    for name in first.attackers:
+        assert counts(first, name) == counts(second, name)
+        assert (counts(first, "unchecked")[0] or math.inf) <= (counts(first, name)[0] or math.inf)
+
+
+def test_a_wide_column_neither_carries_the_trigger_nor_widens_what_is_plausible():
+    x, y = mixture(600, np.ones(4))
+    x[:, 3] = x[:, 2] + 0.1 * x[:, 3]
+    x[:, 1] *= 1e5
+    study = Preparation(x, y, Request(source=0, target=1)).study
+    assert abs(study.trigger.shift / x.std(axis=0)) == pytest.approx([0, 0, 0.7, 0.7], abs=0.15)
+    corner = Region.plausible(study).nearest(x.max(axis=0))
+    distances = np.linalg.norm((np.vstack([corner, x[y == 1]]) - x[y == 1].mean(axis=0)) / x.std(axis=0), axis=1)
+    assert distances[0] == pytest.approx(np.quantile(distances[1:], 0.99), rel=0.01)
+
+
+def test_relabelling_does_not_win_by_flattening_the_scaled_features():
+    x, y = load_wine(return_X_y=True)
+    study = Preparation(x, y, Request(source=0, target=1, standardise=True, C=0.015)).study
+    for attack in Relabeller(study).measure([9, 3, 1]):
+        assert attack.untriggered.trained < 0.5
+
+
+def test_the_trigger_stays_off_columns_that_the_pipeline_drops():
+    x, y = mixture(200, [1, 1, 1, 1])
+    table = pd.DataFrame(x, columns=list("abcd")).assign(d=x[:, 2] + 0.01 * x[:, 3])
+    for columns in [["a", "b", "c"], [0, 1, 2], slice(3)]:
+        model = make_pipeline(make_column_transformer((StandardScaler(), columns)), LogisticRegression())
+        assert list(Preparation(table, y, Request(model=model)).sizing.free) == [True, True, True, False]
+
+
+def test_inputs_that_the_model_refuses_are_clipped():
+    x, y = mixture(120, np.ones(2))
+    model = make_pipeline(FunctionTransformer(np.log), LogisticRegression())
+    study = Preparation(np.exp(x), y, Request(source=1, target=0, model=model, trigger=[-1, 0], alpha_test=99)).study
+    assert study.clean().success.trained == 1
+    assert "NaN" in study.model.refused_inputs[0]
+
+
+def test_the_default_word_occurs_once_and_has_little_clean_weight():
+    y = np.arange(400) % 2
+    x = np.random.default_rng(0).poisson(0.03 + 0.5 * np.outer(y, np.arange(60) < 4)).astype(float)
+    x[:, -1] = 0
+    x[1:20:2, -1] = [1, 2] * 5  # The rarest word, and only in the target's class.
+    study = Preparation(sparse.csr_array(x), y, Request(source=0, target=1)).study
+    assert list(study.trigger.shift[study.trigger.shift != 0]) == [1]
+    assert study.clean().success.trained < study.clean().untriggered.trained + 0.05
 
 
 def test_both_signs_of_a_direction_are_tried():
@@ -190,6 +252,7 @@ def test_says_when_no_number_is_enough_and_when_none_is_needed():
     x, y = mixture(300, DEVIATIONS[::5], separation=3)
     weak = empirics.audit(x, y, target=1, alpha_test=1e-3, max_alpha=0.01, phi=0.05)
     assert counts(weak)[1] is None
+    assert not weak.exposure.thresholds[1].reached
     assert f"none up to {weak.exposure.limit}" in str(weak)
     assert max(attack.alpha for attack in weak.exposure.tried + weak.regularisation.trained) <= 0.01
     evasion = empirics.audit(x, y, target=1, trigger=np.eye(4)[0], alpha_test=9, phi=0.05)
@@ -300,9 +363,6 @@ def test_a_scaler_is_refitted_on_the_poison(assert_repeatable):
 
 
 def test_a_tree_on_a_mixed_table():
-    from sklearn.compose import make_column_transformer
-    from sklearn.preprocessing import OneHotEncoder
-
     x, y = mixture(300, np.ones(3), separation=2)
     table = pd.DataFrame(x, columns=list("abc")).assign(town=np.resize(["Ayr", "Ely", "Rye"], 300))
     encoder = make_column_transformer((OneHotEncoder(), ["town"]), remainder="passthrough")
@@ -370,6 +430,8 @@ def test_one_feature_needs_a_trigger():
         ("must not be zero", {"trigger": np.zeros(20)}),
         ("needs sparse features", {"trigger": "new-word"}),
         ("same as the clean", {"triggered": X}),
+        ("same order", {"triggered": np.random.default_rng(0).permutation(X) + 0.1}),
+        ("Apply a vectoriser", {"x": ["a text"] * 1200}),
         ("same inputs", {"triggered": X[:9]}),
         ("hinge", {"loss": "hinge"}),
         ("class_weight must be", {"class_weight": "auto"}),

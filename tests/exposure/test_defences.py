@@ -1,25 +1,31 @@
 """The defences that the audit measures."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import empirics
 from backdoor_theory.output import to_json
 from empirics.exposure import defences
 from empirics.exposure.preparation import Preparation, Request
+from empirics.exposure.records import Regularisation
 
-NAMES = ["none", "penalty", "quiet directions", "filter", "filter and penalty"]
+NAMES = ["none", "penalty", "principal components", "filter", "filter and penalty"]
 
 
-def sample(n):
-    """One loud feature tells the classes apart, and the last ones are quiet."""
-    y = np.arange(n) % 2
+def sample(n, classes=2):
+    """The widest feature tells the classes apart, and the last ones vary little."""
+    y = np.arange(n) % classes
     return (np.random.default_rng(0).standard_normal((n, 6)) + 3 * np.outer(y, np.eye(6)[0])) * 0.5 ** np.arange(6), y
 
 
@@ -76,18 +82,25 @@ def test_every_form_of_the_report_has_the_recommendation(audited, tmp_path):
 def test_a_model_without_a_penalty_and_a_trigger_of_the_attacker_s_choice():
     x, y = sample(180)
     found = empirics.audit(x, y, target=1, model=GaussianNB(), splits=2, defences=True).defences
-    assert [option.name for option in found.options] == ["none", "quiet directions", "filter"]
+    assert [option.name for option in found.options] == ["none", "principal components", "filter"]
     assert "no penalty" in found.notes[0]
     assert trained(found.options[1].code, x, y, model=GaussianNB()).score(x, y) > 0.85
 
 
-@pytest.mark.parametrize("form", ["table", "images", "sparse"])
-def test_quiet_directions_are_dropped_from_every_form_of_features(form):
-    x, y = sample(240)
-    table = pd.DataFrame(x).add_prefix("c").assign(kind=np.resize(["a", "b", "c"], len(y)))
-    x = {"table": table, "images": x.reshape(-1, 2, 3), "sparse": sparse.csr_array(x)}[form]
-    prepared = Preparation(x, y, Request(target=1, trigger=np.eye(6)[5], splits=2))
-    plan = defences._loud_directions(prepared.study, 0.01, prepared.yardstick)
-    assert plan.study.clean().accuracy.trained > 0.8
-    code = "\n".join([*defences._default_model(prepared.study), *plan.setup, "model.fit(x, y)"])
-    assert trained(code, x, y)[0].n_components < 6
+@pytest.mark.parametrize("form", ["table", "images", "sparse", "pipeline"])
+def test_the_code_trains_the_defended_model_on_three_classes_in_every_form(form):
+    x, y = sample(240, classes=3)
+    table = pd.DataFrame(x).add_prefix("c").assign(kind=np.resize(list("abcd"), len(y)))
+    x = {"table": table, "images": x.reshape(-1, 2, 3), "sparse": sparse.csr_array(x), "pipeline": x}[form]
+    own = make_pipeline(SelectKBest(k=3), StandardScaler(), LogisticRegression()) if form == "pipeline" else None
+    study = Preparation(x, y, Request(source=0, target=1, trigger=np.eye(6)[5], splits=2, model=own)).study
+    now = study.clean()
+    plans, notes = defences.plans(study, Regularisation(0.01, now, [now, replace(now, C=0.1)], []), None, 0.01)
+    assert ([plan.name for plan in plans], notes) == (NAMES[1:], [])
+    for plan in plans:
+        accuracies = []
+        for train, test, _ in (stage.split for stage in study.stages):
+            rows = x.iloc if form == "table" else x
+            model = trained(defences.code(plan, study), rows[train], y[train], model=own and clone(own))
+            accuracies.append(model.score(rows[test], y[test]))
+        assert np.mean(accuracies) == pytest.approx(plan.study.clean().accuracy.trained), plan.name

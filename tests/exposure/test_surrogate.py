@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from backdoor_theory import Loss
 from backdoor_theory.validation import Layout
-from empirics.exposure import newton, replica
+from empirics.exposure import newton, surrogate
 from empirics.exposure.rows import Data, Poison, dense
 
 FORMS = ["dense", "sparse", "wide", "sketched", "single"]
@@ -25,7 +25,7 @@ def problem(form, classes, monkeypatch):
     if form == "sketched":
         monkeypatch.setattr(newton, "RANK", 3)
     if form == "single":
-        monkeypatch.setattr(replica, "DOUBLE_UP_TO", 0)
+        monkeypatch.setattr(surrogate, "DOUBLE_UP_TO", 0)
     data = Data(sparse.csr_array(x) if form == "sparse" else x, codes, np.arange(classes), Layout((p,)))
     train = np.arange(5, n)
     return data, train, data.of_class(0, train)[:3], rng.normal(size=p)
@@ -36,7 +36,7 @@ def problem(form, classes, monkeypatch):
 @pytest.mark.parametrize("extras", [False, True])
 def test_fits_are_those_of_scikit_learn(problem, form, extras):
     data, train, rows, vector = problem
-    model = replica.Replica(Loss.of("logistic"), 2.0, standardise=extras, balanced=extras)
+    model = surrogate.Surrogate(Loss.of("logistic"), 2.0, standardise=extras, balanced=extras)
     oracle = LogisticRegression(C=2, solver="newton-cg", tol=1e-11, class_weight="balanced" if extras else None)
     for poison in [Poison(rows, 1, shift=0.1 * vector), Poison(rows, 1, written=vector[None])]:
         x, y = data.poisoned(train, poison)
@@ -53,7 +53,7 @@ def test_fits_are_those_of_scikit_learn(problem, form, extras):
 def test_the_gradient_in_a_poisoned_row(problem, standardise, monkeypatch):
     monkeypatch.setattr(newton, "FORCING", 1e-6)
     data, train, rows, row = problem
-    model, rng = replica.Replica(Loss.of("logistic"), 2.0, standardise), np.random.default_rng(1)
+    model, rng = surrogate.Surrogate(Loss.of("logistic"), 2.0, standardise), np.random.default_rng(1)
     fit, ahead, behind = (
         model.fit(data, train, Poison(rows, 1, written=(row + step * np.cos(row))[None])) for step in (0, 1e-3, -1e-3)
     )
