@@ -90,7 +90,8 @@ class FittedClone:
 
     def _call(self, method: str, x: Matrix) -> np.ndarray:
         try:
-            return getattr(self.estimator, method)(as_given(self.data, x))
+            with np.errstate(all="ignore"):
+                return getattr(self.estimator, method)(as_given(self.data, x))
         except ValueError as error:
             if not isinstance(x, np.ndarray) or np.array_equal(x, clipped := self.data.clipped(x)):
                 raise InputError(f"The model cannot classify held-out or triggered rows: {error}") from error

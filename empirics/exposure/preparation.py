@@ -81,7 +81,8 @@ class Preparation:
 
     def __init__(self, x: object, y: object, request: Request, on_fit: Callable[[], object] = lambda: None) -> None:
         self.request = request
-        if np.iterable(x) and not hasattr(x, "columns") and isinstance(next(iter(x), None), str):
+        is_list = isinstance(x, list) or (getattr(x, "ndim", 0) == 1 and not sparse.issparse(x))
+        if is_list and np.iterable(x) and isinstance(next(iter(x), None), str):
             raise InputError("x must hold features, not texts. Apply a vectoriser first, and pass the rest as model.")
         features = validation.features(x, sparse=True)
         check_size(*(features.values.shape if isinstance(features.values, np.ndarray) else (1, features.values.nnz)))

@@ -238,7 +238,8 @@ def test_the_default_word_occurs_once_and_has_little_clean_weight():
     x[1:20:2, -1] = [1, 2] * 5  # The rarest word, and only in the target's class.
     study = Preparation(sparse.csr_array(x), y, Request(source=0, target=1)).study
     assert list(study.trigger.shift[study.trigger.shift != 0]) == [1]
-    assert study.clean().success.trained < study.clean().untriggered.trained + 0.05
+    weights = abs(study.clean_weights())
+    assert weights @ study.trigger.vector < np.median(weights) / 2 < weights[-1]
 
 
 def test_both_signs_of_a_direction_are_tried():
