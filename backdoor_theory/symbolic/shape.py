@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import sympy
 from sympy import Expr, Symbol
-from sympy.polys.rings import PolyElement
 
+from backdoor_theory.symbolic.factoring import Ring
 from backdoor_theory.symbolic.symbols import NOTATION, PARAMETERS
 
 Definitions = Mapping[Expr, Expr]
@@ -37,12 +37,12 @@ def tidy(expression: Expr, *by: Symbol, names: Definitions | None = None) -> Exp
     if expression.is_number:
         return expression
     outer_first = [*by, *sorted(expression.free_symbols - set(by), key=rank, reverse=True)]
-    field = sympy.ZZ.frac_field(*outer_first).field
+    ring = Ring(outer_first)
     meanings = {name: written_out(value, names) for name, value in names.items()}
-    usable = (name for name, value in meanings.items() if set() < value.free_symbols <= set(outer_first))
-    known = {field(meanings[name]).numer: name for name in usable}
-    ratio = field(expression)
-    return sympy.Mul(*_factors(ratio.numer, known), *(1 / factor for factor in _factors(ratio.denom, known)))
+    usable = {name: value for name, value in meanings.items() if set() < value.free_symbols <= set(outer_first)}
+    known = {name: ring.fraction(value)[0] for name, value in usable.items()}
+    top, bottom = (ring.factors(polynomial, known) for polynomial in ring.fraction(expression))
+    return sympy.Mul(*top, *(1 / factor for factor in bottom))
 
 
 def coefficients(polynomial: Expr, variable: Symbol) -> list[Expr]:
@@ -67,27 +67,3 @@ def surd(expression: Expr) -> tuple[Expr, Expr, Expr]:
     (radical,) = (power for power in expression.atoms(sympy.Pow) if power.exp == sympy.S.Half)
     line = expression.xreplace({radical: (z := sympy.Dummy())})
     return line.subs(z, 0), line.diff(z), radical.base
-
-
-def _factors(polynomial: PolyElement, known: Mapping[PolyElement, Expr]) -> list[Expr]:
-    factors = []
-    for value, name in known.items():
-        while polynomial and not polynomial % value:
-            polynomial = polynomial.exquo(value)
-            factors.append(name)
-    content, irreducibles = polynomial.factor_list()
-    for factor, power in irreducibles:
-        if factor[min(factor)] < 0:  # 1 − φ, not φ − 1
-            factor, content = -factor, content * (-1) ** power
-        factors.append(_collected(factor, known) ** power)
-    return [sympy.Integer(content), *factors]
-
-
-def _collected(factor: PolyElement, known: Mapping[PolyElement, Expr]) -> Expr:
-    present = [index for index, degree in enumerate(factor.degrees()) if degree > 0]
-    if len(present) == 1:
-        return factor.as_expr()
-    outer = present[0]
-    powers = sorted({monomial[outer] for monomial in factor})
-    symbol = factor.ring.symbols[outer]
-    return sympy.Add(*(sympy.Mul(*_factors(factor.coeff_wrt(outer, k), known), symbol**k) for k in powers))
