@@ -1,13 +1,14 @@
-"""Builds a model whose parameters have given values, to show that a witness is not an artefact of the letters.
+"""Builds a model whose parameters have given values, to show that a witness is a point that a real model has.
 
-The eigenvalues b of τCR lie between 0 and 1, and fix those of C. Two eigenvectors carry μ and v. The other eigenvalues
-are chosen to give the traces, and so τ, ρ and κ.
+The construction chooses the eigenvalues b of τCR, which lie between 0 and 1 and fix those of C. Two eigenvectors carry
+μ and v. The other eigenvalues, called the bulk, are chosen to give τ, ρ and κ. The model is then checked against the
+definitions of the parameters, so a poor choice can only lead to None.
 """
 
 import math
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
@@ -17,6 +18,15 @@ from verification.cases import Model
 Values = dict[str, Any]  # fractions, by the names of their symbols
 HALF = Fraction(1, 2)
 TOLERANCE = 1e-9  # a model whose entries are irrational is rounded, and then matches the witness this closely
+
+
+class Plane(NamedTuple):
+    """The two eigenvectors that carry μ and v: their eigenvalues b, the coordinates of μ and v, and a λ that suits."""
+
+    b: list[Any]
+    mean: list[Any]
+    trigger: list[Any]
+    lam: Any
 
 
 def attaining(witness: Mapping[str, str]) -> Model | None:
@@ -35,21 +45,25 @@ def attaining(witness: Mapping[str, str]) -> Model | None:
 
 
 def _build(w: Values) -> tuple[Model, Fraction]:
+    """A model for the values `w`, and its τ. Values that `w` lacks are added to it as they are chosen."""
     tau = w.setdefault("tau", _free_tau(w))
-    b: Any = _weighted_eigenvalue(w, "mu"), _weighted_eigenvalue(w, "v")
-    for pair, b_u in zip(("mumu", "vv"), b, strict=True):
+    b_mu, b_v = _weighted_eigenvalue(w, "mu"), _weighted_eigenvalue(w, "v")
+    for pair, b in [("mumu", b_mu), ("vv", b_v)]:
         if f"a_{pair}" in w:
-            w.setdefault(f"g_{pair}", tau * w[f"a_{pair}"] / b_u)
-    if w.get("g_muv") or w.get("a_muv"):
-        b, mean, trigger, lam = _overlapping(w, *b)
-    else:  # μ and v are eigenvectors, so g_μμ = ‖μ‖²·(1 − b_μ)/λ, and likewise for v
-        lam = w.get("lam") or ((1 - b[1]) / w["g_vv"] if "g_vv" in w else Fraction(1))
-        length = w.get("mean_norm") or (_sqrt(lam * w["g_mumu"] / (1 - b[0])) if "g_mumu" in w else 1)
-        mean, trigger = [length, 0], [0, 1]
-    n, bulk = _bulk(w, *b)
-    eigenvalues, rest = [lam * x / (tau * (1 - x)) for x in (*b, *bulk)], [0] * len(bulk)
-    c, mu, v = (tuple(map(_number, row)) for row in (eigenvalues, mean + rest, trigger + rest))
-    return Model(c, mu, v, _number(lam), _number(w.get("phi", Fraction(1, 4))), n, (1, 1, *bulk.values())), tau
+            w.setdefault(f"g_{pair}", tau * w[f"a_{pair}"] / b)
+    plane = _overlapping(w, b_mu, b_v) if w.get("g_muv") or w.get("a_muv") else _orthogonal(w, b_mu, b_v)
+    n, bulk = _bulk(w, *plane.b)
+    zeros = [0] * len(bulk)
+    model = Model(
+        eigenvalues=tuple(_number(plane.lam * b / (tau * (1 - b))) for b in (*plane.b, *bulk)),
+        mean=tuple(map(_number, plane.mean + zeros)),
+        trigger=tuple(map(_number, plane.trigger + zeros)),
+        lam=_number(plane.lam),
+        phi=_number(w.get("phi", Fraction(1, 4))),
+        n=n,
+        multiplicities=(1, 1, *bulk.values()),
+    )
+    return model, tau
 
 
 def _free_tau(w: Values) -> Fraction:
@@ -74,8 +88,15 @@ def _weighted_eigenvalue(w: Values, u: str) -> Fraction:
     return HALF if g and "lam" not in w else scaled / (w.get("lam", 1) + scaled)
 
 
-def _overlapping(w: Values, b_mu: Fraction, b_v: Fraction) -> tuple[list[float], list[Any], list[Any], Any]:
-    """Two eigenvalues b, then μ and v, and λ. They come from diagonalising the Gram matrices g and τa together."""
+def _orthogonal(w: Values, b_mu: Fraction, b_v: Fraction) -> Plane:
+    """Take μ and v to be eigenvectors. Then g_μμ = ‖μ‖²·(1 − b_μ)/λ and g_vv = (1 − b_v)/λ."""
+    lam = w.get("lam") or ((1 - b_v) / w["g_vv"] if "g_vv" in w else Fraction(1))
+    length = w.get("mean_norm") or (_sqrt(lam * w["g_mumu"] / (1 - b_mu)) if "g_mumu" in w else 1)
+    return Plane([b_mu, b_v], [length, 0], [0, 1], lam)
+
+
+def _overlapping(w: Values, b_mu: Fraction, b_v: Fraction) -> Plane:
+    """Diagonalise the two Gram matrices of (μ, v), g and τa, together. The eigenvalues of g⁻¹τa are the b."""
     cross = w["tau"] * w["a_muv"] if "a_muv" in w else w["g_muv"] * min(b_mu, b_v)
     g_muv = w.get("g_muv", cross / max(b_mu, b_v))
     lower = np.linalg.cholesky(np.array([[w["g_mumu"], g_muv], [g_muv, w["g_vv"]]], float))
@@ -84,29 +105,37 @@ def _overlapping(w: Values, b_mu: Fraction, b_v: Fraction) -> tuple[list[float],
     vectors = lower @ axes / np.sqrt(1 - b)
     lam = w.get("lam") or 1 / float(vectors[1] @ vectors[1])  # a free λ gives v unit length
     mean, trigger = (vectors * math.sqrt(lam)).tolist()
-    return b.tolist(), mean, trigger, lam
+    return Plane(b.tolist(), mean, trigger, lam)
 
 
 def _bulk(w: Values, b_mu: Any, b_v: Any) -> tuple[Any, dict[Any, int]]:
-    """n, and further eigenvalues b with their counts, so that all sum to n·(1 − τ) and their squares to n·ρ."""
-    first, second = 1 - w["tau"], w.get("rho")
-    if not first:
+    """n, and the other eigenvalues b with their counts, so that all b sum to n·(1 − τ) and their squares to n·ρ."""
+    trace, rho = 1 - w["tau"], w.get("rho")
+    if trace == 0:
         return math.inf, {}
-    kappa = w.get("kappa") or first / (second / first / 2 if second else Fraction(b_v).limit_denominator(10**12))
-    for n in (kappa.denominator * 10**k for k in range(1, 16)):
-        if (count := int(n * kappa) - 2) < 2:
-            continue
-        mean = (n * first - b_mu - b_v) / count
-        variance = (n * second - b_mu**2 - b_v**2) / count - mean**2 if second else 0
-        high = round(count * mean)  # so many lie above the mean, and the rest below
-        if variance == 0 and 0 < mean < 1:
-            return n, {mean: count}
-        if variance > 0 and 0 < high < count:
-            step = _sqrt(variance / (high * (count - high)))
-            bulk = {mean + step * (count - high): high, mean - step * high: count - high}
-            if all(0 < b < 1 for b in bulk):
+    typical = rho / trace / 2 if rho else Fraction(b_v).limit_denominator(10**12)  # the mean b, if κ is free
+    kappa = w.get("kappa") or trace / typical
+    for n in (kappa.denominator * 10**k for k in range(1, 16)):  # as n grows, b_μ and b_v matter less
+        count = int(n * kappa) - 2
+        if count >= 2:
+            mean = (n * trace - b_mu - b_v) / count
+            variance = (n * rho - b_mu**2 - b_v**2) / count - mean**2 if rho else 0
+            bulk = _two_values(count, mean, variance)
+            if bulk and all(0 < b < 1 for b in bulk):
                 return n, bulk
     raise ValueError("no spectrum has these traces")
+
+
+def _two_values(count: int, mean: Any, variance: Any) -> dict[Any, int] | None:
+    """`count` numbers with this mean and variance, as at most two values with how often each occurs."""
+    if variance == 0:
+        return {mean: count}
+    above = round(count * mean)  # with so many above the mean, the two values stay between 0 and 1 for longest
+    below = count - above
+    if variance < 0 or above <= 0 or below <= 0:
+        return None
+    step = _sqrt(variance / (above * below))
+    return {mean + step * below: above, mean - step * above: below}
 
 
 def _parameters(model: Model, tau: Fraction) -> dict[str, float]:

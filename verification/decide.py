@@ -11,11 +11,13 @@ from sympy.logic.boolalg import BooleanAtom
 from backdoor_theory.decimals import meant
 from backdoor_theory.errors import InputError
 from backdoor_theory.symbolic import symbols as s
-from verification import checker
+from backdoor_theory.symbolic.constraints import CONSTRAINTS
+from verification import checker, display
 from verification.attainment import attaining
 from verification.certificates import Certificate
 from verification.domain import ISOTROPIC, OF_THE_COVARIANCE
 from verification.outcomes import Outcome
+from verification.prover.attempts import EmptyDomain
 from verification.prover.clock import Clock, GaveUp
 from verification.prover.search import Search
 from verification.statements import Statement, TooLarge, as_typed, conjuncts, state
@@ -51,7 +53,10 @@ def check(relation: Any, given: Iterable[Any] = (), seconds: float = 10) -> Outc
         return Outcome(Verdict.UNDECIDED, None, reason=str(error))
     if reason := _not_what_was_meant(relation, given):
         return Outcome(Verdict.UNDECIDED, relation, reason=reason)
-    outcome = _settle(relation, statement, symbols, clock)
+    try:
+        outcome = _settle(relation, statement, symbols, clock)
+    except EmptyDomain as error:
+        raise InputError(f"{error}{_standing_assumptions(given)}") from None
     if outcome.certificate and (rounded := _rounded(sympy.Tuple(relation, *given))):
         intended, *hypotheses = (part.xreplace(rounded) for part in (relation, *given))
         if decide(intended, hypotheses, clock, model=True).verdict is not outcome.verdict:
@@ -92,6 +97,15 @@ def _settle(relation: Any, statement: Statement, symbols: dict[str, sympy.Symbol
     return Outcome(verdict, relation, certificate, "; ".join(notes), symbols, model)
 
 
+def _standing_assumptions(given: list[Any]) -> str:
+    """The end of a message, with the standing assumptions on the library's symbols in `given`."""
+    letters = {symbol for symbol in sympy.Tuple(*given).free_symbols if symbol.name in s.PARAMETERS}
+    signs = [(x, ">" if x.is_positive else ">=", sympy.S.Zero) for x in sympy.ordered(letters) if x.is_nonnegative]
+    bounds = [(r.lhs, r.rel_op, r.rhs) for r, _ in CONSTRAINTS if r.free_symbols <= letters]
+    listed = ", ".join(display.comparison(a, operator, b, display.TEXT) for a, operator, b in signs + bounds)
+    return listed and f", which include {listed}; for a value on the edge of the domain, such as α = 0, use .subs"
+
+
 def _not_what_was_meant(relation: Any, given: list[Any]) -> str | None:
     """Why a verdict on the relation, as it has arrived, would not be one on the relation that was typed."""
     if isinstance(relation, BooleanAtom):
@@ -111,6 +125,6 @@ def _not_what_was_meant(relation: Any, given: list[Any]) -> str | None:
 
 
 def _rounded(expression: sympy.Basic) -> dict[sympy.Float, sympy.Expr]:
-    """The floats that rounding has parted from a simple number, such as 1/3 and 0.1 + 0.2, each with that number."""
+    """Each float that differs from a simple number only by rounding, as 1/3 and 0.1 + 0.2 do, with that number."""
     guesses = {number: meant(number) for number in sorted(expression.atoms(sympy.Float))}
     return {number: x for number, x in guesses.items() if x not in (as_typed(number), sympy.Rational(number))}

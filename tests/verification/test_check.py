@@ -106,6 +106,7 @@ def test_given():
     assert check(rho * (1 - rho) <= Rational(2, 9), given=[rho <= Rational(1, 3)])
     assert check(alpha**3 >= 1, given=[alpha**2 >= 1])
     assert check(1 / rho > 1, given=[rho > 0])
+    assert check(x * y * alpha > 0, given=[x * y > 0])
     witness = check(alpha * tau < 1, given=[alpha**2 + tau**2 < 4]).witness
     assert (alpha * tau >= 1).xreplace(witness)
     assert (alpha**2 + tau**2 < 4).xreplace(witness)
@@ -142,7 +143,7 @@ def test_a_result_letter_is_not_refuted_as_a_free_variable():
         ([sympy.Symbol("k", integer=True) ** 2 >= 2], "not one of the library's symbols"),
         ([x > sympy.Symbol("x", positive=True)], "a name of its own"),
         ([alpha > 1, [Eq(tau, 2)]], "no point meets"),
-        ([alpha > 1, [phi > 1]], "no point meets"),
+        ([alpha > 1, [phi > 1]], "no point meets .* include φ > 0, 2 φ < 1"),
         ([alpha > 1, (), 0], "seconds"),
         ([1 / ((alpha + 1) ** 2 - alpha**2 - 2 * alpha - 1) > 0], "always zero"),
     ],

@@ -14,11 +14,10 @@ def verify(statement: Data, evidence: Data, tick: Callable[[], None] = lambda: N
     """Raise `Rejected` unless `evidence` proves or refutes `statement`. `tick` is called often, and may interrupt."""
     try:
         _check_names(statement)
-        if "witness" not in evidence:
+        if "witness" in evidence:
+            _check_witness(statement, evidence, tick)
+        else:
             _check_proof(statement, evidence, tick)
-        elif not signs_at(statement, evidence["witness"], tick).isdisjoint(SIGNS[statement["relation"][0]]):
-            require("proof" in evidence and 0 not in SIGNS[statement["relation"][0]], "the relation may hold there")
-            _check_proof(tie(statement, evidence["witness"]), evidence, tick)
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise Rejected(f"the certificate is malformed ({type(error).__name__}: {error})") from error
 
@@ -40,6 +39,14 @@ def _check_names(statement: Data) -> None:
         names.add(name)
     for _, left, right in (*statement["given"], statement["relation"]):
         check(minus(left, right))
+
+
+def _check_witness(statement: Data, evidence: Data, tick: Callable[[], None]) -> None:
+    """Either intervals show that the relation fails at the witness, or it is strict and its sides are proved equal."""
+    allowed = SIGNS[statement["relation"][0]]
+    if not signs_at(statement, evidence["witness"], tick).isdisjoint(allowed):
+        require("proof" in evidence and 0 not in allowed, "the relation may hold there")
+        _check_proof(tie(statement, evidence["witness"]), evidence, tick)
 
 
 def signs_at(statement: Data, witness: Mapping[str, str], tick: Callable[[], None]) -> set[int]:

@@ -7,6 +7,7 @@ sqrt, exp or Phi at an expression in the variables and the earlier names. The fu
 
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 Tree = Any  # an expression, a relation or a proof: strings and integers in nested tuples
@@ -45,6 +46,7 @@ def denominators(expression: Tree) -> list[Tree]:
     return [part[1] for part in parts(expression) if part[0] == "^" and part[2] < 0]
 
 
+@lru_cache
 def number(text: str) -> Fraction:
     return Fraction(*map(int, text.split("/")))
 
@@ -56,4 +58,4 @@ def raised(base: Fraction, exponent: int) -> Fraction:
 
 
 def sign(value: Fraction | int) -> int:
-    return (value > 0) - (value < 0)
+    return (value.numerator > 0) - (value.numerator < 0)

@@ -9,6 +9,7 @@ from sympy import Poly, Rational, cancel, symbols
 from backdoor_theory import Solution
 from backdoor_theory.symbolic import derivation, formula, h_mu, h_v
 from backdoor_theory.symbolic.derivations.scores import score_slope
+from backdoor_theory.symbolic.shape import tidy
 from backdoor_theory.symbolic.symbols import alpha, b_v, eta1, eta2, g_mumu, g_muv, g_vv, phi, rho, tau, var_v
 from verification import cases
 from verification.cases import PLANE
@@ -56,7 +57,7 @@ def accuracy_ends() -> Steps:
     yield from (split_corrected, accuracy_of_a_classifier)
     benign, variance = (formula(name).expression.xreplace(cases.TILTED_EXAMPLE.at()) for name in ("h-mu", "sigma2"))
     yield holds("With the squared loss and a tilted trigger, h_μ is positive", benign, ">", 0)
-    ratio = cancel(benign**2 / variance)
+    ratio = tidy(benign**2 / variance)
     top, bottom = (Poly(part, alpha) for part in ratio.as_numer_denom())
     start, end = ratio.subs(alpha, 0), top.nth(bottom.degree()) / bottom.LC()
     yield holds("h_μ²/σ² is within 10/α of its limit", (benign**2 / variance - end) ** 2 * alpha**2, "<", 100)
@@ -229,7 +230,8 @@ def eta2_at_zero() -> Steps:
 
 @claim("eta2-zero-corrected", "Corrected Step 2", Verdict.PROVED_GIVEN)
 def eta2_at_zero_corrected() -> Steps:
-    """h_v vanishes at α = 0 through its factor α. The flipped labels remain, and for the squared loss η₂ > 0."""
+    """At α = 0, h_v is zero because it has the factor α. The labels are still flipped there, and for the squared loss
+    η₂ > 0 at α = 0."""
     yield proposition_9
     yield holds("h_v at α = 0, for any loss", PROJECTIONS[1].subs({g_muv: 0, alpha: 0}), "==", 0)
     yield holds("η₂ at α = 0", formula("eta2", "orthogonal").expression.subs(alpha, 0), ">", 0)

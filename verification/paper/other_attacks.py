@@ -7,7 +7,7 @@ from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.derivations.general import BETAS, GRAM
 from backdoor_theory.symbolic.derivations.other_attacks import alpha_1, beta, ell_1, h_best
 from backdoor_theory.symbolic.derivations.scores import score_slope
-from backdoor_theory.symbolic.shape import surd
+from backdoor_theory.symbolic.shape import surd, tidy
 from backdoor_theory.symbolic.symbols import alpha, alpha_test, g_mumu, g_vv, lean, phi, rho, tau
 from verification.cases import NEAR_THE_MEAN
 from verification.catalogue import Steps, claim
@@ -142,10 +142,10 @@ def vanishing_poison() -> Steps:
     limits = {}
     for name in ("h-mu", "h-v", "sigma2"):
         scaled = formula(name, "orthogonal", "leaning").expression.xreplace(scaling)
-        top, bottom = fraction(cancel(scaled))
+        top, bottom = fraction(tidy(scaled))
         yield holds(f"In r = √φ, {name} is a quotient of polynomials", scaled, "==", top / bottom)
-        yield holds("The denominator is not zero at r = 0", bottom.subs(r, 0).factor(), "!=", 0)
-        limits[name] = (top / bottom).subs(r, 0).factor()
+        yield holds("The denominator is not zero at r = 0", tidy(bottom.subs(r, 0)), "!=", 0)
+        limits[name] = tidy((top / bottom).subs(r, 0))
     yield holds("The limit of h_μ", limits["h-mu"], "==", d["h_mu_0"])
     yield holds("The limit of h_v", limits["h-v"], "==", d["h_v_0"])
     yield holds("The limit of σ² is positive", limits["sigma2"], ">", 0)

@@ -1,4 +1,8 @@
-"""Coordinates in which the domain is an orthant. Each hypothesis is built in by making its slack a variable."""
+"""Coordinates, called charts, in which each variable ranges freely over the real, non-negative or positive numbers.
+
+A hypothesis h > 0 is built into a chart by making h a variable. With t > 0, α > 1 is built in by α = 1 + t,
+and 0 < φ < 1/2 by φ = 1/(2 + 2t). A polynomial with positive coefficients then has an evident sign.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,6 +41,7 @@ class Chart:
     depth: int = 0
 
     def monomial(self, exponents: Sequence[int]) -> Kind:
+        """What is known about the sign of the monomial with these exponents."""
         used = [(kind, e) for kind, e in zip(self.kinds, exponents, strict=False) if e]
         return min((kind if e % 2 else max(kind, Kind.NONNEGATIVE) for kind, e in used), default=Kind.POSITIVE)
 
@@ -49,34 +54,35 @@ class Chart:
         return plus(*(times(str(c), *map(power, self.names, m)) for m, c in p.terms()))
 
     def substitution(self, h: PolyElement, kind: Kind, tree: Tree) -> "Substitution | None":
-        """A change of one variable that builds in that `h`, written `tree`, is of this kind."""
-        for i in (i for i, degree in enumerate(h.degrees()) if degree == 1):
-            parts, t, old = coefficients(h, i), h.ring.gens[i], self.kinds[i]
-            slope, rest = parts[1], parts.get(0, h.ring.zero)
-            bound = self.visibly(-rest)
-            if self.visibly(slope) is Kind.POSITIVE and (old is Kind.REAL or (bound and max(bound, kind) >= old)):
+        """A change of one variable after which `h`, written `tree`, is of this kind throughout the chart.
+
+        It needs a variable x in which h = slope·x + rest is linear. A new variable t takes the place of x.
+        """
+        for i, slope, rest in _linear_parts(h):
+            t, old_kind = h.ring.gens[i], self.kinds[i]
+            rises, falls = self.visibly(slope) is Kind.POSITIVE, self.visibly(-slope) is Kind.POSITIVE
+            # Let t = h, so that x = (t − rest)/slope. This must not lose what is known about the sign of x.
+            implied = max(kind, self.visibly(-rest)) if self.visibly(-rest) else Kind.REAL
+            if rises and implied >= old_kind:
                 return self._substitution(i, kind, t - rest, slope, tree)
-            if self.visibly(-slope) is not Kind.POSITIVE:
-                continue
-            if old is Kind.REAL:
+            if falls and old_kind is Kind.REAL:
                 return self._substitution(i, kind, rest - t, -slope, tree)
-            # The variable lies between 0 and a bound, so take the ratio of its distances from the two.
-            part, bottom = self.tree(-slope * t), -slope * (1 + t)
-            if self.visibly(rest) is Kind.POSITIVE and old is Kind.POSITIVE:
-                return self._substitution(i, kind, rest, bottom, times(tree, power(part, -1)))
-            if self.visibly(rest) is Kind.POSITIVE and kind is Kind.POSITIVE:
-                return self._substitution(i, old, rest * t, bottom, times(part, power(tree, -1)))
+            if falls and self.visibly(rest) is Kind.POSITIVE:
+                # Here h and −slope·x add up to `rest`. Let t be their ratio, with a positive one as the divisor.
+                other, bottom = self.tree(-slope * t), -slope * (1 + t)
+                if old_kind is Kind.POSITIVE:
+                    return self._substitution(i, kind, rest, bottom, times(tree, power(other, -1)))
+                if kind is Kind.POSITIVE:
+                    return self._substitution(i, old_kind, rest * t, bottom, times(other, power(tree, -1)))
         return None
 
     def solutions(self, h: PolyElement, tree: Tree) -> "Iterator[Substitution]":
         """The ways to eliminate a variable by the equality `h` = 0, where `h` is written `tree`."""
-        for i in (i for i, degree in enumerate(h.degrees()) if degree == 1):
-            parts = coefficients(h, i)
-            for flip in (1, -1):
-                top, bottom = -flip * parts.get(0, h.ring.zero), flip * parts[1]
-                if self.visibly(bottom) is Kind.POSITIVE:
-                    zero = times(str(flip), tree, power(self.tree(bottom), -1))
-                    yield Substitution(i, top, bottom, zero, self, self.names[i])
+        for i, slope, rest in _linear_parts(h):
+            for sign in (1, -1):
+                if self.visibly(sign * slope) is Kind.POSITIVE:
+                    zero = times(str(sign), tree, power(self.tree(sign * slope), -1))
+                    yield Substitution(i, -sign * rest, sign * slope, zero, self, self.names[i])
 
     def _substitution(self, i: int, kind: Kind, top: PolyElement, bottom: PolyElement, tree: Tree) -> "Substitution":
         names = (*self.names[:i], f"#{self.depth + 1}", *self.names[i + 1 :])
@@ -112,6 +118,7 @@ class Substitution:
         return ("change", self.old, new, self.definition, self.inverse)
 
     def apply(self, f: Product, algebra: Algebra) -> Product:
+        """`f` in the new chart."""
         return product([Product(f.scale), *(self._apply(p, algebra) ** e for p, e in f.powers.items())])
 
     def _apply(self, p: PolyElement, algebra: Algebra) -> Product:
@@ -131,6 +138,14 @@ class Substitution:
     def undo(self, point: list[Any]) -> list[Any]:
         """The old coordinates of a point of the new chart."""
         return [*point[: self.index], value(self.top, point) / value(self.bottom, point), *point[self.index + 1 :]]
+
+
+def _linear_parts(h: PolyElement) -> Iterator[tuple[int, PolyElement, PolyElement]]:
+    """For each variable x in which h = slope·x + rest is linear: its index, the slope and the rest."""
+    for i, degree in enumerate(h.degrees()):
+        if degree == 1:
+            parts = coefficients(h, i)
+            yield i, parts[1], parts.get(0, h.ring.zero)
 
 
 def plus(*terms: Tree) -> Tree:

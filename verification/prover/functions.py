@@ -5,7 +5,7 @@ a − b. What is left is a rational function, for `Prover`.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -65,56 +65,49 @@ class Root:
         return a, p - a
 
     def norm(self, p: PolyElement) -> tuple[Product, Tree]:
-        """a² − b²R, and what must be added to it to give a² − b²r². That is zero."""
+        """The norm a² − b²R, and the multiple of r² − R that turns it into a² − b²r² when added."""
         a, b = self.parts(p)[0], coefficients(p, self.index)[1]
         squares = Product.of(a) ** 2, -(Product.of(b) ** 2) * self.region.read(self.radicand)
         return self.region.prover.algebra.add(*squares), times("-1", power(self.region.chart.tree(b), 2), self.zero)
 
 
 class Comparison(NamedTuple):
-    """A polynomial that is `scale`·(`name` − B), which monotonicity ties to the `gap` between two arguments."""
+    """A polynomial of the form `scale`·(F(a) − F(b)), where F is Φ or exp. It has the sign of `scale`·(a − b)."""
 
     scale: Any
-    name: str
-    other: Tree  # B and its argument, as the checker reads them
-    gap: Tree
-    exact: bool = True  # whether B is the function's value at that argument, and not only near it
+    name: str  # that of F(a)
+    other: Tree  # b and F(b), as the checker reads them
+    gap: Tree  # a − b
+    exact: bool = True  # False if F(b) is a number and b has been rounded
 
 
-def comparisons(p: PolyElement, region: Region, definitions: Definitions, side: int) -> Iterator[Comparison]:
-    """`p` as a comparison, if it is one. An argument that is rounded makes `p` harder to have the sign of `side`."""
+def as_comparison(p: PolyElement, region: Region, definitions: Definitions, side: int) -> Comparison | None:
+    """`p` as a comparison, if it is one. An irrational b is rounded to the safe side for proving the sign `side`."""
     used = region.functions(p)
-    slopes = [p.coeff(p.ring.gens[i]) for i in used]
-    names, constant = [region.chart.names[i] for i in used], p.coeff(1)
-    functions = {definitions[name][0] for name in names}
-    if not (len(p) == len(used) + bool(constant) and all(slopes) and functions in ({"Phi"}, {"exp"})):
-        return
-    (function,), scale, name = functions, slopes[0], names[0]
-    arguments = [definitions[name][1] for name in names]
-    if slopes == [scale, -scale] and not constant:
-        yield Comparison(scale, name, ("same", names[1]), minus(*arguments))
-    if slopes == [scale, scale] and constant == -scale and function == "Phi":
-        yield Comparison(scale, name, ("mirror", names[1]), plus(*arguments))
-    if len(used) == 1 and TINY < (value := -constant / scale) < (1 - TINY if function == "Phi" else 1 / TINY):
-        place = INVERSES[function](float(value)) * PLACES
-        exact = value == (QQ(1, 2) if function == "Phi" else 1)
-        b = QQ(round(place) + (0 if exact else side if scale > 0 else -side), PLACES)
-        yield Comparison(scale, name, ("number", str(b), str(value)), minus(arguments[0], str(b)), exact)
+    names = [region.chart.names[i] for i in used]
+    slopes, constant = [p.coeff(p.ring.gens[i]) for i in used], p.coeff(1)
+    is_linear = all(slopes) and len(p) == len(used) + bool(constant)
+    if not is_linear or {definitions[name][0] for name in names} not in ({"Phi"}, {"exp"}):
+        return None
+    scale, name = slopes[0], names[0]
+    function, a = definitions[name]
+    if slopes == [scale, -scale] and not constant:  # F(a) − F(b)
+        return Comparison(scale, name, ("same", names[1]), minus(a, definitions[names[1]][1]))
+    if slopes == [scale, scale] and constant == -scale and function == "Phi":  # Φ(a) + Φ(c) − 1 = Φ(a) − Φ(−c)
+        return Comparison(scale, name, ("mirror", names[1]), plus(a, definitions[names[1]][1]))
+    value, highest = -constant / scale, 1 - TINY if function == "Phi" else 1 / TINY
+    if len(used) > 1 or not TINY < value < highest:
+        return None
+    exact = value == (QQ(1, 2) if function == "Phi" else 1)  # only then is b rational, namely 0
+    nudge = 0 if exact else side if scale > 0 else -side
+    b = str(QQ(round(INVERSES[function](float(value)) * PLACES) + nudge, PLACES))
+    return Comparison(scale, name, ("number", b, str(value)), minus(a, b), exact)
 
 
-def defined(region: Region, index: int, kind: Kind, definitions: Definitions) -> Region:
-    """The region, once the function in place `index` is known to be defined and of this kind."""
-    chart, algebra = region.chart, region.prover.algebra
-    name, x = chart.names[index], algebra.ring.gens[index]
+def defined(region: Region, name: str, kind: Kind, definitions: Definitions) -> Region:
+    """The region, once the function value `name` is known to be defined and of this kind."""
+    chart, index = region.chart, region.chart.names.index(name)
     region = replace(region, chart=replace(chart, kinds=(*chart.kinds[:index], kind, *chart.kinds[index + 1 :])))
-    function, argument = definitions[name]
-    if function == "Phi":
-        return region.assume(Product.of(1 - x), {1}, f"@{name}")
-    if function == "sqrt":  # the root of a perfect square can be solved for
-        radicand = region.prover.split(region.read(argument), region.chart, Kind.POSITIVE, always=True)
-        if not any(e % 2 for e in radicand.powers.values()):
-            reduced = region.without_known_factors(algebra.add(Product.of(x**2), -radicand), f"@{name}")
-            for step in region.chart.solutions(*reduced) if reduced else []:
-                if step.index == index:
-                    return region.substitute(step)
+    if definitions[name][0] == "Phi":  # Φ is also below 1
+        return region.assume(Product.of(1 - region.prover.algebra.ring.gens[index]), {1}, f"@{name}")
     return region

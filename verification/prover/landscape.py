@@ -1,7 +1,8 @@
 """Looks in floating point for where a polynomial is least, relative to the size of its terms.
 
 The coordinates are the logarithms of the variables' sizes, and the height is log(positive terms / negative terms), so
-that every scale is as near as any other. What is found here only guides the exact search.
+that very large and very small values are reached in a few steps.
+What is found here only guides the exact search.
 """
 
 import math
@@ -17,10 +18,12 @@ from verification.prover.charts import Chart, Kind
 from verification.prover.clock import Clock
 from verification.prover.products import terms_at
 
-STARTS, STEPS = 24, 60
+STARTS, STEPS = 24, 60  # how many descents run side by side, and the most steps of each
 
 
 class Landscape:
+    """Random starting points. Each has the logarithms `places`, the signs `flips`, and one of the `heights`."""
+
     def __init__(self, p: PolyElement, chart: Chart) -> None:
         self.p = p
         self.exponents = np.array(list(p), dtype=float)
@@ -58,12 +61,10 @@ class Landscape:
         """The best starts. Of those that are nearly level, the ones with moderate coordinates come first."""
         return np.lexsort((abs(self.places).max(axis=1), np.round(self.heights, 9)))[:count].tolist()
 
-    def point(self, start: int, pull: float = 1) -> list[Any]:
-        """A start in rationals. A `pull` below 1 moves it toward the point where every size is 1."""
-        return [
-            exponential(w * pull) * (-1 if flip else 1)
-            for w, flip in zip(self.places[start], self.flips[start], strict=True)
-        ]
+    def point(self, start: int) -> list[Any]:
+        """The place that a start has reached, in rationals."""
+        sizes = map(exponential, self.places[start])
+        return [-size if flip else size for size, flip in zip(sizes, self.flips[start], strict=True)]
 
     def leading(self, start: int, negative: bool) -> list[int]:
         """The terms of one sign at a start, largest first."""

@@ -26,7 +26,7 @@ class Region:
     facts: tuple[Fact, ...] = ()
     #: Inside a case, a certificate cannot eliminate a variable.
     is_case: bool = False
-    #: If the region is empty, an expression that can have no sign.
+    #: If the region is empty, an expression that is visibly both of some sign and not of that sign.
     contradiction: Tree | None = None
     _read: dict[Tree, Product] = field(default_factory=dict, init=False)
 
@@ -61,7 +61,11 @@ class Region:
             proof = step.bind(proof)
         return proof
 
+    def without(self, fact: Fact) -> "Region":
+        return replace(self, facts=tuple(other for other in self.facts if other is not fact))
+
     def functions(self, p: PolyElement) -> list[int]:
+        """The indices of the variables of `p` that stand for values of functions."""
         return [i for i, degree in enumerate(p.degrees()) if degree > 0 and i >= self.free]
 
     def vacuous(self, f: Product) -> Tree:
@@ -120,6 +124,7 @@ class Region:
         return Kind.REAL.signs, None
 
     def _built_in(self, fact: Fact) -> "Region | None":
+        """The region with `fact` built into its chart, if a substitution can do that."""
         if self.functions(fact.p) or -1 in fact.signs:
             return None
         if fact.signs == {0}:
@@ -133,7 +138,10 @@ class Region:
         return self._off_the_boundary(fact) if fact.signs == {0} else self._between_two_bounds(fact)
 
     def _off_the_boundary(self, equality: Fact) -> "Region | None":
-        """If t·q = c > 0, then t = (t·(1 − q)² + 2c)/(1 + q²) is not zero. The equality may then be solvable."""
+        """Use an equality t·q = c > 0 to show that t ≥ 0 is positive, so that the equality can be divided by t.
+
+        The proof is t = (t·(1 − q)² + 2c)/(1 + q²).
+        """
         chart = self.chart
         for i, flip in itertools.product(range(self.free), (1, -1)):
             t, h = equality.p.ring.gens[i], equality.p * flip
@@ -148,7 +156,10 @@ class Region:
         return None
 
     def _between_two_bounds(self, fact: Fact) -> "Region | None":
-        """If p·q and p + q are positive, so is p = (p² + p·q)/(p + q), and so is q. An example is 1 − x² > 0."""
+        """Turn a hypothesis such as 1 − x² > 0 into the two bounds 1 − x > 0 and 1 + x > 0.
+
+        If p·q and p + q are positive, so is p = (p² + p·q)/(p + q), and likewise q.
+        """
         f = self.prover.algebra.factor(fact.p)
         if 1 not in fact.signs or list(f.powers.values()) != [1, 1]:
             return None

@@ -15,8 +15,7 @@ from verification.prover.landscape import simplest
 from verification.prover.regions import Region
 from verification.statements import Statement
 
-POINTS, PROPOSED = 20_000, 12
-WIDEST = 8  # the largest standard deviation of the logarithm of a coordinate
+PROPOSED = 12  # of the failing points, this many are checked exactly
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "sqrt": np.sqrt,
     "exp": np.exp,
@@ -25,11 +24,14 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def sampled(statement: Statement, region: Region) -> Iterator[list[Any]]:
-    """Rational points of the chart. The most moderate come first, as rounding misleads least there."""
+def sampled(statement: Statement, region: Region, count: int, spread: float) -> Iterator[list[Any]]:
+    """Those of `count` random points that fail, as rationals. The moderate ones, least hurt by rounding, are first.
+
+    `spread` is the largest standard deviation of the logarithm of a coordinate.
+    """
     rng, kinds = np.random.default_rng(0), np.array(region.chart.kinds)[:, None]
-    shape = len(kinds), POINTS
-    logs = rng.normal(size=shape) * np.geomspace(0.5, WIDEST, POINTS)
+    shape = len(kinds), count
+    logs = rng.normal(size=shape) * np.geomspace(0.5, spread, count)
     points = np.exp(logs) * np.where((kinds == Kind.REAL) & (rng.random(shape) < 0.5), -1, 1)
     points[(kinds < Kind.POSITIVE) & (rng.random(shape) < 0.1)] = 0
     with np.errstate(all="ignore"):
@@ -58,11 +60,11 @@ def _fails(statement: Statement, region: Region, points: NDArray[np.float64]) ->
         return known[tree]
 
     def has_sign(signs: set[int], left: Tree, right: Tree) -> NDArray[np.bool_]:
-        return np.isin(np.sign(at(left) - at(right)), list(signs))
+        return np.equal.outer(list(signs), np.sign(at(left) - at(right))).any(axis=0)
 
     # Rounding makes and breaks equalities, so they are left to the exact check.
     operator, left, right = statement["relation"]
-    fails = np.ones(POINTS, bool) & has_sign({-1, 1} - SIGNS[operator], left, right)
+    fails = np.ones(points.shape[1], bool) & has_sign({-1, 1} - SIGNS[operator], left, right)
     for operator, left, right in statement["given"]:
         fails &= operator == "==" or has_sign(SIGNS[operator], left, right)
     return fails

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
-from functools import partial
 from itertools import chain, islice, zip_longest
 
 from backdoor_theory.errors import InputError
@@ -18,8 +17,10 @@ from verification.prover.witnesses import Point, scattered, shortened, suspects
 from verification.statements import Statement
 
 NOTHING = "no proof and no rational counterexample was found"
-FIRST_POINTS, MORE_POINTS = 12, 200  # how many are tried before a quick and before a deep search for a proof
-FIRST_SUSPECTS = 800  # the rest wait until the deep search has failed
+#: How many points of each kind a stage tries. Few come before a search for a proof, and the others wait until it fails.
+FEW_SAMPLES, MANY_SAMPLES = (1000, 3), (20_000, 8)  # each with its spread
+FEW_FRACTIONS, MANY_FRACTIONS = 30, 200
+FEW_SUSPECTS = 500
 
 
 class Grade(IntEnum):
@@ -38,24 +39,26 @@ class Search:
         self.statement, self.clock, self.attained = statement, clock, attained
         self.algebra = Algebra(len(statement["variables"]) + len(statement.get("definitions", ())), clock)
         self.prover = Prover(self.algebra)
-        self.all = len(statement["given"])
-        self.whole = Attempt(statement, self.all, self.prover, QUICK)
+        #: The quick attempt with all hypotheses. Points are drawn in its chart, so that they meet the hypotheses.
+        self.whole = Attempt(statement, self.prover, QUICK)
         self.reason = NOTHING
-        self.best: tuple[Grade, Point] = Grade.NONE, []  # in the variables of the statement
+        #: The best counterexample so far, in the variables of the statement.
+        self.grade, self.point = Grade.NONE, Point()
 
     def run(self) -> Evidence | None:
-        # The model's constraints make the polynomials larger, so a proof is also sought without them.
-        fewer = self.all - len(self.statement.get("reasons", ()))
-        counts = list(dict.fromkeys([fewer, self.all]))
-        stages: list[tuple[float, Callable[[], Evidence | None]]] = [  # each with its share of the time that is left
+        """A proof or a witness. The number beside each stage is its share of the time that is then left."""
+        stages: list[tuple[float, Callable[[], Evidence | None]]] = [
             (0.3, self.whole.assume_hypotheses),
-            (0.3, lambda: self._refute(islice(scattered(self.whole.region.chart), FIRST_POINTS), Grade.CLEAR)),
-            (0.3, lambda: self._refute(sampled(self.statement, self.whole.region))),
-            *((0.4 if count < self.all else 0.6, partial(self._prove, count, QUICK)) for count in counts),
-            (0.2, lambda: self._refute(islice(scattered(self.whole.region.chart), FIRST_POINTS, MORE_POINTS))),
-            (0.3, lambda: self._refute(islice(self._suspects(), FIRST_SUSPECTS))),
-            *((0.5 if count < self.all else 0.8, partial(self._prove, count, DEEP)) for count in counts),
-            (0.9, lambda: self._refute(islice(self._suspects(), FIRST_SUSPECTS, None))),
+            (0.3, lambda: self._refute(self._first_points(), Grade.CLEAR)),
+            (0.4, lambda: self._prove_without_the_model(QUICK)),
+            (0.6, lambda: self._prove(self.whole)),
+            (0.3, lambda: self._refute(sampled(self.statement, self.whole.region, *MANY_SAMPLES))),
+            (0.2, lambda: self._refute(self._fractions(FEW_FRACTIONS))),
+            (0.3, lambda: self._refute(islice(self._suspects(), FEW_SUSPECTS))),
+            (0.5, lambda: self._prove_without_the_model(DEEP)),
+            (0.8, lambda: self._prove(Attempt(self.statement, self.prover, DEEP))),
+            (0.3, lambda: self._refute(self._fractions(MANY_FRACTIONS))),
+            (0.9, lambda: self._refute(islice(self._suspects(), FEW_SUSPECTS, None))),
             (1.0, lambda: self._refute([], Grade.UNATTAINED)),
         ]
         for share, stage in stages:
@@ -71,13 +74,9 @@ class Search:
                 raise InputError("the relation divides by an expression that is always zero") from None
         return None
 
-    def _prove(self, count: int, cuts: int) -> Evidence | None:
-        if self.best[0]:
+    def _prove(self, attempt: Attempt) -> Evidence | None:
+        if self.grade:  # a counterexample is known, and only a better one is still sought
             return None
-        attempt = Attempt(self.statement, count, self.prover, cuts)
-        attempt.assume_hypotheses()
-        if (count, cuts) == (self.all, QUICK):
-            self.whole = attempt
         try:
             self.reason = NOTHING
             return attempt.prove()
@@ -85,29 +84,42 @@ class Search:
             self.reason = f"no counterexample was found, but {obstacle} in the domain"
             return None
 
+    def _prove_without_the_model(self, cuts: int) -> Evidence | None:
+        """The model's constraints, which are the last hypotheses, enlarge the polynomials and are seldom needed."""
+        if not (count := len(self.statement.get("reasons", ()))):
+            return None
+        return self._prove(Attempt(self.statement | {"given": self.statement["given"][:-count]}, self.prover, cuts))
+
+    def _fractions(self, count: int) -> Iterator[Point]:
+        return islice(scattered(self.whole.region.chart), count)
+
+    def _first_points(self) -> Iterator[Point]:
+        yield from self._fractions(1)
+        if self.statement["relation"][0] != "==":  # rounding makes even a true equality fail at most samples
+            yield from sampled(self.statement, self.whole.region, *FEW_SAMPLES)
+
     def _suspects(self) -> Iterator[Point]:
-        """Points near the zeros of the polynomials whose sign was in doubt."""
+        """Points near the zeros of the polynomials whose sign was not found, taken from each polynomial in turn."""
         region = self.whole.region
-        doubts = [f for f, place in self.whole.signs.doubts if place is region]
-        doubts.insert(0, region.read(self.whole.goal))
+        doubts = [region.read(self.whole.goal), *(f for f, place in self.whole.signs.doubts if place is region)]
         factors = (p for f in doubts for p in self.prover.split(f, region.chart, Kind.POSITIVE).powers)
         polynomials = dict.fromkeys([*factors, *(fact.p for fact in region.facts)])
-        streams = [suspects(p, region.chart, self.algebra) for p in polynomials if not region.functions(p)]
+        streams = [suspects(p, region.chart, self.algebra.clock) for p in polynomials if not region.functions(p)]
         return filter(None, chain.from_iterable(zip_longest(*streams)))
 
     def _refute(self, points: Iterable[Point], enough: Grade = Grade.TIE) -> Evidence | None:
         """Try these points of the chart. If the best one so far is good enough, make it as short as it can be."""
         steps = self.whole.region.steps
-        for point in (point[: len(self.statement["variables"])] for point in points):
+        for point in points:
+            point = point[: len(self.statement["variables"])]  # the other coordinates are values of functions
             grade = self._grade(point, steps)
-            if grade > self.best[0]:
-                self.best = grade, _undo(self._shortened(point, steps, grade), steps)
+            if grade > self.grade:
+                self.grade, self.point = grade, _undo(self._shortened(point, steps, grade), steps)
             if grade >= enough:
                 break
-        grade, point = self.best
-        if grade < enough:
+        if self.grade < enough:
             return None
-        point = self._shortened(point, (), grade)
+        point = self._shortened(self.point, (), self.grade)
         self.algebra.clock = self.clock
         return self._evidence_at(point)[0]
 
@@ -136,13 +148,13 @@ class Search:
             return {"witness": witness}, signs
         if 0 in allowed or len(signs) == 1:
             return None, signs
-        attempt = Attempt(judge.tie(self.statement, witness), len(witness), self.prover, QUICK)
-        attempt.assume_hypotheses()
-        proof = attempt.prove()
+        # Intervals cannot tell the two sides apart. A strict inequality fails here if they are proved equal.
+        proof = Attempt(judge.tie(self.statement, witness), self.prover, QUICK).prove()
         return proof and {"witness": witness, **proof}, signs
 
 
 def _undo(point: Point, steps: Sequence[Substitution]) -> Point:
+    """The values of the statement's variables at a point of the chart that `steps` lead to."""
     for step in reversed(steps):
         point = step.undo(point) if step.index < len(point) else point
     return point

@@ -9,7 +9,7 @@ from sympy.polys.rings import PolyElement
 
 from verification.checker.trees import Tree
 from verification.prover.charts import Kind, plus, power, times
-from verification.prover.functions import Definitions, Root, comparisons
+from verification.prover.functions import Definitions, Root, as_comparison
 from verification.prover.products import Product, coefficients
 from verification.prover.proofs import LONG, QUICK, Signed
 from verification.prover.regions import Region
@@ -39,15 +39,15 @@ class Signs:
         unequal = next((fact for fact in region.facts if fact.signs == {-1, 1}), None)
         if proof or not unequal:
             return proof
-        rest = replace(region, facts=tuple(fact for fact in region.facts if fact is not unequal))
-        return self._cases(unequal.p, rest, lambda case: self.prove(tree, signs, case), unequal.tree)
+        # A hypothesis p ≠ 0 is used by taking the cases p > 0 and p < 0.
+        return self._cases(unequal.p, region.without(unequal), lambda case: self.prove(tree, signs, case), unequal.tree)
 
     def of_tree(self, tree: Tree, region: Region, goal: Kind) -> Signed | None:
         """The sign of an expression of the statement."""
         key = tree, region, goal
         if key not in self._known:
             f, found = region.read(tree), None
-            # A long rational function is tried as it was written first, which may show that it is a sum of squares.
+            # If it expands to something long, it is first tried as written, where it may be a plain sum of squares.
             long = [p for p, e in f.powers.items() if len(p) > LONG and e % 2 and not region.chart.visibly(p)]
             if long and self.cuts == QUICK and not any(map(region.functions, long)):
                 found = self._as_written(tree, region, goal)
@@ -78,7 +78,7 @@ class Signs:
             return "0"
         top = {p: e for p, e in f.powers.items() if e > 0}
         for p in (p for p in top if not region.chart.visibly(p)):
-            if zero := next(filter(None, self._zeros(p, region)), None):
+            if zero := next(self._zeros(p, region), None):
                 bottom = self.of(Product(f.scale, {q: e for q, e in f.powers.items() if e < 0}), region, Kind.POSITIVE)
                 factors = (power(zero if q is p else region.chart.tree(q), e) for q, e in top.items())
                 return bottom and times(bottom[1], *factors)
@@ -100,27 +100,35 @@ class Signs:
         return narrower
 
     def _inversions(self, p: PolyElement, tree: Tree, signs: set[int], region: Region) -> Iterator[Hypothesis]:
-        """A comparison of values of Φ or exp gives one of their arguments."""
-        for scale, name, other, gap, exact in comparisons(p, region, self.definitions, -1 if 1 in signs else 1):
-            if exact or signs not in ({0}, {-1, 1}):
-                proof = ("invert", name, other, times(str(1 / scale), tree))
-                yield region.read(gap), {s if scale > 0 else -s for s in signs}, proof
+        """A hypothesis that compares two values of Φ or exp gives one that compares their arguments."""
+        c = as_comparison(p, region, self.definitions, -1 if 1 in signs else 1)
+        if c and (c.exact or signs not in ({0}, {-1, 1})):
+            proof = ("invert", c.name, c.other, times(str(1 / c.scale), tree))
+            yield region.read(c.gap), {s if c.scale > 0 else -s for s in signs}, proof
 
     def _root_consequences(self, p: PolyElement, tree: Tree, signs: set[int], root: Root) -> Iterator[Hypothesis]:
-        """The norm is `p` times its conjugate a − b·r, whose sign is known outright or follows from that of `p`."""
+        """What follows from the hypothesis that `p` = a + b·r, written `tree`, has one of these signs.
+
+        For instance, x − √R > 0 gives x > 0 and x² − R > 0.
+        """
         if p.degree(root.index) > 1:
             f, zero = root.reduced(p)
             yield f, signs, plus(tree, times("-1", zero))
             return
-        region, (a, br), (norm, zero) = root.region, root.parts(p), root.norm(p)
+        region, (a, br) = root.region, root.parts(p)
         conjugate = self.of(Product.of(a - br), region, Kind.POSITIVE)
-        for known, other, flip in [(br, a, 1), (a, br, -1)]:
-            found = self.of(Product.of(known), region, Kind.POSITIVE)
-            if found and found[0] not in signs and signs != {-1, 1}:
-                yield Product.of(other), {-found[0]}, plus(tree, times("-1", found[1]))
-                conjugate = -found[0] * flip, times(str(flip), plus(tree, times("-2", found[1])))
+        # If one part has a sign that p cannot have, then the other part, p − part, has the opposite sign. So has
+        # p − 2·part, which is the conjugate a − b·r or its negative.
+        for part, other, flip in [(br, a, 1), (a, br, -1)]:
+            found = self.of(Product.of(part), region, Kind.POSITIVE)
+            if found and found[0] not in signs:
+                sign, proof = found
+                yield Product.of(other), {-sign}, plus(tree, times("-1", proof))
+                conjugate = -sign * flip, times(str(flip), plus(tree, times("-2", proof)))
+        # The norm is p times its conjugate. If p is zero, the sign of the conjugate does not matter.
         if conjugate or signs == {0}:
             sign, proof = conjugate or (1, region.chart.tree(a - br))
+            norm, zero = root.norm(p)
             yield norm, {s * sign for s in signs}, plus(times(tree, proof), times("-1", zero))
 
     def _as_written(self, tree: Tree, region: Region, goal: Kind) -> Signed | None:
@@ -142,7 +150,10 @@ class Signs:
             halves = [(term, plus(*terms[:i], *terms[i + 1 :])) for i, term in enumerate(terms)]
         halves.sort(key=lambda pair: sum(map(len, region.read(pair[1]).powers)))
         sums = (_summed(pair[::-1], lambda part, kind: self.of_tree(part, region, kind), goal) for pair in halves)
-        return next(filter(None, sums), None)
+        doubts = list(self.doubts)
+        found = next(filter(None, sums), None)
+        self.doubts = doubts  # the zeros of a part of a sum say nothing of where the whole may fail
+        return found
 
     def _of_factor(self, p: PolyElement, region: Region, goal: Kind) -> Signed | None:
         """The sign of an irreducible polynomial, where `Prover` alone finds none."""
@@ -155,9 +166,10 @@ class Signs:
             found = _either_sign(p, lambda q: self._by_norm(q, root, goal)) or self._by_powers(p, region, goal)
             return found or _either_sign(p, lambda q: self._by_cases(q, root, goal, 2))
         for sign in (1, -1):
-            for scale, name, other, gap, _ in comparisons(p, region, self.definitions, sign):
-                if proof := self.prove(gap, {s * sign * (1 if scale > 0 else -1) for s in goal.signs}, region):
-                    return sign, times(str(scale), ("apply", name, other, proof))
+            if c := as_comparison(p, region, self.definitions, sign):
+                gap_signs = {s * sign if c.scale > 0 else -s * sign for s in goal.signs}
+                if proof := self.prove(c.gap, gap_signs, region):
+                    return sign, times(str(c.scale), ("apply", c.name, c.other, proof))
         return self._by_powers(p, region, goal) if region.facts else None
 
     def _by_powers(self, p: PolyElement, region: Region, goal: Kind) -> Signed | None:
@@ -175,20 +187,20 @@ class Signs:
         """`p` = a + b·r is positive if one part is, and the other is not negative or has the smaller square."""
         region, (a, br) = root.region, root.parts(p)
 
-        def positive(f: Product, kind: Kind) -> Tree | None:
+        def prove(f: Product, kind: Kind) -> Tree | None:
             found = self.of(f, region, kind)
             return found[1] if found and found[0] >= 0 else None
 
         for lead, other, flip in [(a, br, 1), (br, a, -1)]:
-            weak = positive(Product.of(other), Kind.NONNEGATIVE)
-            if not (strong := positive(Product.of(lead), goal if weak else Kind.POSITIVE)):
-                continue
-            if weak:
-                return plus(strong, weak)
-            norm, zero = root.norm(p)
-            if gap := positive(norm * Product(QQ(flip)), goal):  # p = (p² + lead² − other²) / (2·lead)
-                top = plus(power(region.chart.tree(p), 2), gap, times(str(flip), zero))
-                return ("both", region.chart.tree(p), times("1/2", top, power(strong, -1)))
+            if other_proof := prove(Product.of(other), Kind.NONNEGATIVE):
+                if lead_proof := prove(Product.of(lead), goal):
+                    return plus(lead_proof, other_proof)
+            elif lead_proof := prove(Product.of(lead), Kind.POSITIVE):
+                # Here p = (p² + lead² − other²)/(2·lead), and lead² − other² is the norm or its negative.
+                norm, zero = root.norm(p)
+                if norm_proof := prove(norm * Product(QQ(flip)), goal):
+                    top = plus(power(region.chart.tree(p), 2), norm_proof, times(str(flip), zero))
+                    return ("both", region.chart.tree(p), times("1/2", top, power(lead_proof, -1)))
         return None
 
     def _by_cases(self, p: PolyElement, root: Root, goal: Kind, splits: int) -> Tree | None:
@@ -209,21 +221,21 @@ class Signs:
         pivots = [q for q in (a, b) if splits and not self.of(Product.of(q), root.region, Kind.NONNEGATIVE)]
         return self._cases(-pivots[0], root.region, in_case) if pivots else None
 
-    def _zeros(self, p: PolyElement, region: Region) -> Iterator[Tree | None]:
-        """Attempts to prove that a polynomial is zero."""
+    def _zeros(self, p: PolyElement, region: Region) -> Iterator[Tree]:
+        """Proofs that a polynomial is zero: from each equality that is given, and then from its functions."""
         for fact in (fact for fact in region.facts if fact.signs == {0}):
-            others = replace(region, facts=tuple(other for other in region.facts if other is not fact))
             for quotient, rest, scale in region.prover.divisions(p, fact, region.chart):
-                zero = self.vanishes(Product.of(rest), others)
-                yield zero and times(plus(times(region.chart.tree(quotient), fact.tree), zero), scale)
+                if zero := self.vanishes(Product.of(rest), region.without(fact)):
+                    yield times(plus(times(region.chart.tree(quotient), fact.tree), zero), scale)
         if (root := Root.last_in(p, region, self.definitions)) is None:
-            for scale, name, other, gap, exact in comparisons(p, region, self.definitions, 0):
-                zero = self.vanishes(region.read(gap), region) if exact else None
-                yield zero and times(str(scale), ("apply", name, other, zero))
+            c = as_comparison(p, region, self.definitions, 0)
+            if c and c.exact and (zero := self.vanishes(region.read(c.gap), region)):
+                yield times(str(c.scale), ("apply", c.name, c.other, zero))
         elif p.degree(root.index) > 1:
             f, multiple = root.reduced(p)
-            yield (zero := self.vanishes(f, region)) and plus(zero, multiple)
-        else:  # p is its norm over its conjugate
+            if zero := self.vanishes(f, region):
+                yield plus(zero, multiple)
+        else:  # p is its norm divided by its conjugate
             (a, br), (norm, multiple) = root.parts(p), root.norm(p)
             if (zero := self.vanishes(norm, region)) and (found := self.of(Product.of(a - br), region, Kind.POSITIVE)):
                 yield times(plus(zero, multiple), power(found[1], -1))

@@ -1,7 +1,8 @@
 """Writes a polynomial as a sum of squares, each times a monomial that is not negative.
 
 A semidefinite program finds Gram matrices in floating point. They are rounded, corrected to fit exactly, and factored
-in rationals. Where the polynomial has zeros the matrices are singular, and the search moves to their ranges first.
+in rationals. Where the polynomial has zeros the matrices are singular, and rounding would spoil them. The program is
+then solved again on their ranges.
 """
 
 import itertools
@@ -24,8 +25,13 @@ from verification.prover.landscape import Landscape
 from verification.prover.products import Algebra
 
 Squares = list[tuple[PolyElement, PolyElement]]  # weights and roots
+Exponents = tuple[int, ...]
+Groups = dict[Exponents, list[Exponents]]  # monomials by the parity of their exponents
+System = dict[int, dict[int, Any]]  # the sparse rows of linear equations by their pivots, with the right side last
 
+#: The most lattice points to consider, rows of one Gram matrix, and entries of all the matrices together.
 MOST_POINTS, MOST_BASIS, MOST_ENTRIES = 100_000, 40, 2500
+ZERO_EIGENVALUE = 1e-6  # an eigenvalue of a Gram matrix below this is taken for zero
 
 
 @dataclass
@@ -72,41 +78,23 @@ def _search(p: PolyElement, chart: Chart, goal: Kind, clock: Clock) -> Tree | No
 
 
 def _decompositions(target: PolyElement, blocks: list[Block], clock: Clock) -> Iterator[Squares]:
-    if not blocks or (solved := _solve(target, blocks, clock)) is None:
+    """Exact sums of squares for `target`: from roundings of one solution, and then from smaller blocks."""
+    system = _equations(target, blocks, clock) if blocks else None
+    if system is None or (entries := _solve(system, blocks, clock)) is None:
         return
-    system, entries = solved
     yield from filter(None, (_factor(blocks, _fit(system, entries, digits), clock) for digits in (2, 5, 8, 11)))
-    seen = {sum(len(block.basis) for block in blocks)}
-    for floor in (1e-6, 1e-9, 1e-4, 1e-2):  # below which an eigenvalue is taken for zero
-        smaller = list(_ranges(blocks, entries, floor))
-        if (size := sum(len(block.basis) for block in smaller)) not in seen:
-            seen.add(size)
-            yield from _decompositions(target, smaller, clock)
+    smaller = list(_ranges(blocks, entries))
+    if sum(len(block.basis) for block in smaller) < sum(len(block.basis) for block in blocks):
+        yield from _decompositions(target, smaller, clock)
 
 
 def _blocks(p: PolyElement, chart: Chart, clock: Clock) -> list[Block]:
-    """The lattice points of the Newton polytope that can be squares, grouped by their parity."""
-    support = np.array(list(p))
-    steps = [2 if kind is Kind.REAL else 1 for kind in chart.kinds]
-    sides = [range(low, high + 1, k) for low, high, k in zip(support.min(0), support.max(0), steps, strict=True)]
-    points = np.array(list(itertools.product(*sides))) if math.prod(map(len, sides)) <= MOST_POINTS else support
-    normals = np.linalg.svd(support - support[0], full_matrices=False)[2]
-    for direction in np.vstack([normals, -normals, np.random.default_rng(0).integers(-2, 3, (300, len(steps)))]):
-        points = points[points @ direction <= (support @ direction).max() + 1e-9]
+    """One block for each parity of exponents, such as x·(squares). There are none if the program would be too large."""
     groups = defaultdict(list)
-    for point in points[~(points % steps).any(axis=1)]:
-        groups[tuple((point % 2).tolist())].append(tuple(point.tolist()))
-    while True:  # a point that is neither a term nor a midpoint has a zero on the diagonal
-        clock.tick()
-        if sum(len(group) ** 2 for group in groups.values()) > 100 * MOST_ENTRIES:
-            return []
-        pairs = (pair for group in groups.values() for pair in itertools.combinations(group, 2))
-        useful = {tuple((i + j) // 2 for i, j in zip(*pair, strict=True)) for pair in pairs} | set(p)
-        if all(useful.issuperset(group) for group in groups.values()):
-            break
-        groups = defaultdict(list, {key: [m for m in group if m in useful] for key, group in groups.items()})
+    for exponents in _newton_polytope(p, chart):
+        groups[tuple(e % 2 for e in exponents)].append(exponents)
     blocks = []
-    for parity, group in groups.items():
+    for parity, group in _pruned(groups, p, clock).items():
         # Positive monomials are factored last, where their squares show that the sum is never zero.
         roots = [p.ring({tuple(e // 2 for e in m): 1}) for m in sorted(group, key=chart.monomial)]
         blocks += [Block(p.ring({parity: 1}), roots)] if roots else []
@@ -114,30 +102,56 @@ def _blocks(p: PolyElement, chart: Chart, clock: Clock) -> list[Block]:
     return blocks if fits else []
 
 
-def _solve(target: PolyElement, blocks: list[Block], clock: Clock) -> tuple[dict[int, Any], np.ndarray] | None:
-    """The equations on the matrices' entries, in reduced echelon form, and a solution of the highest rank."""
-    import clarabel
-    from scipy import sparse
+def _newton_polytope(p: PolyElement, chart: Chart) -> list[Exponents]:
+    """The monomials that are not negative and lie in the convex hull of those of `p`, as tested along many lines."""
+    support = np.array(list(p))
+    steps = [2 if kind is Kind.REAL else 1 for kind in chart.kinds]
+    sides = [range(low, high + 1, k) for low, high, k in zip(support.min(0), support.max(0), steps, strict=True)]
+    points = np.array(list(itertools.product(*sides))) if math.prod(map(len, sides)) <= MOST_POINTS else support
+    normals = np.linalg.svd(support - support[0], full_matrices=False)[2]
+    for direction in np.vstack([normals, -normals, np.random.default_rng(0).integers(-2, 3, (300, len(steps)))]):
+        points = points[points @ direction <= (support @ direction).max() + 1e-9]
+    return list(map(tuple, points[~(points % steps).any(axis=1)].tolist()))
 
-    rows: dict[tuple[int, ...], dict[int, Any]] = defaultdict(dict)
+
+def _pruned(groups: Groups, p: PolyElement, clock: Clock) -> Groups:
+    """Drop each monomial that is neither a term of `p` nor midway between two others. Its square must have weight 0."""
+    clock.tick()
+    if sum(len(group) ** 2 for group in groups.values()) > 100 * MOST_ENTRIES:
+        return {}
+    pairs = (pair for group in groups.values() for pair in itertools.combinations(group, 2))
+    useful = {tuple((i + j) // 2 for i, j in zip(*pair, strict=True)) for pair in pairs} | set(p)
+    kept = {parity: [m for m in group if m in useful] for parity, group in groups.items()}
+    return kept if kept == groups else _pruned(kept, p, clock)
+
+
+def _equations(target: PolyElement, blocks: list[Block], clock: Clock) -> System | None:
+    """What the matrices' entries must satisfy to give `target`, in reduced echelon form. None if they cannot."""
+    rows: dict[Exponents, dict[int, Any]] = defaultdict(dict)
     pairs = [(block, i, j) for block in blocks for i, j in block.pairs]
     for column, (block, i, j) in enumerate(pairs):
         clock.tick()
         for monomial, c in (block.weight * block.basis[i] * block.basis[j]).items():
             rows[monomial][column] = c if i == j else 2 * c
-    size = len(pairs)
     for monomial, c in target.items():
-        rows[monomial][size] = c
-    exact = DomainMatrix(dict(enumerate(rows.values())), (len(rows), size + 1), QQ)
+        rows[monomial][len(pairs)] = c
+    exact = DomainMatrix(dict(enumerate(rows.values())), (len(rows), len(pairs) + 1), QQ)
     reduced, pivots = clock.watch(lambda: exact.rref(method="GJ"))
-    if size in pivots:
-        return None
-    system = {min(row): row for row in reduced.to_dod().values()}
+    return None if len(pairs) in pivots else {min(row): row for row in reduced.to_dod().values()}
+
+
+def _solve(system: System, blocks: list[Block], clock: Clock) -> np.ndarray | None:
+    """The entries of positive semidefinite matrices of the highest rank that satisfy `system`, in floating point."""
+    import clarabel
+    from scipy import sparse
+
+    pairs = [pair for block in blocks for pair in block.pairs]
+    size = len(pairs)
     dense = np.zeros((len(system), size + 1))
     for k, row in enumerate(system.values()):
         largest = max(map(abs, row.values()))
         dense[k, list(row)] = [float(c / largest) for c in row.values()]
-    packing = sparse.diags([-1 if i == j else -math.sqrt(2) for _, i, j in pairs], dtype=float)
+    packing = sparse.diags([-1 if i == j else -math.sqrt(2) for i, j in pairs], dtype=float)
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads, settings.time_limit = False, 1, max(clock.left, 0)
     settings.tol_feas = settings.tol_gap_abs = settings.tol_gap_rel = 1e-12
@@ -156,10 +170,10 @@ def _solve(target: PolyElement, blocks: list[Block], clock: Clock) -> tuple[dict
             return None
         raise
     solved = np.all(abs(entries) < 1e30) and abs(dense[:, :-1] @ entries - dense[:, -1]).max() < 1e-5
-    return (system, entries) if solved else None
+    return entries if solved else None
 
 
-def _fit(system: dict[int, Any], entries: np.ndarray, digits: int) -> list[Any]:
+def _fit(system: System, entries: np.ndarray, digits: int) -> list[Any]:
     """Round the free entries, and solve for the others."""
     exact = [QQ(round(x * 10**digits), 10**digits) for x in entries.tolist()] + [QQ(-1)]
     for pivot, row in system.items():
@@ -193,13 +207,13 @@ def _factor(blocks: list[Block], entries: list[Any], clock: Clock) -> Squares:
     return squares
 
 
-def _ranges(blocks: list[Block], entries: np.ndarray, floor: float) -> Iterator[Block]:
+def _ranges(blocks: list[Block], entries: np.ndarray) -> Iterator[Block]:
     """Each block cut down to the range of its matrix, guessed as a rational subspace."""
     from scipy.linalg import qr
 
     for block, gram in _matrices(blocks, entries, float):
         sizes, axes = np.linalg.eigh(gram)
-        span = axes[:, sizes > floor].T
+        span = axes[:, sizes > ZERO_EIGENVALUE].T
         if len(span):
             echelon = np.linalg.solve(span[:, np.sort(qr(span, pivoting=True)[2][: len(span)])], span)
             basis = [sum(b * _guess(c) for b, c in zip(block.basis, row, strict=True)) for row in echelon.tolist()]
