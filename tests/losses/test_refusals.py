@@ -30,6 +30,7 @@ DENTED = [
     log(1 + exp(-t)) - log(1 + exp(t - 10**13)) / 10,
     t**2 / 2 + Rational(1000001, 10**6) * sin(t),
     t**2 / 2 + (1 + Rational(1, 10**30)) * sin(t),
+    t**2 + Rational(6, 5) * sin(t) + (Rational(8, 5) + Rational(1, 10**9)) * sympy.cos(t),
     t**4 - t**2 / 10**400,
     Piecewise((-t, t < 0), (-t - t**2, t < Rational(1, 10**9)), (t - Rational(2, 10**9) - Rational(1, 10**18), True)),
 ]
@@ -110,6 +111,9 @@ def test_text_is_never_run(capsys):
     [
         t**2 + 2 * sin(t),
         sympy.expand((t - PLACE) ** 6),
+        t**2 + sin(t) + 1.2 * sympy.cos(t),
+        t**2 + 0.9 * sin(t) * sympy.cos(t),
+        sqrt(1 + log(1 + exp(-t)) ** 2),
         t**4 + exp(-t),
         exp(t) - t**3 / 6 - t**2 / 2,
         Max(exp(-t), 1 - t),
@@ -122,11 +126,16 @@ def test_curvature_may_touch_zero_or_cancel(expression):
     assert bt.Loss.from_expression(expression).smooth
 
 
+def test_a_proof_that_stops_far_out_is_enough(monkeypatch):
+    monkeypatch.setattr("backdoor_theory.losses.expression.signs.MOST_CELLS", 600)
+    assert bt.Loss.from_expression(log(1 + exp(sqrt(1 + t**2) - t))).decreasing
+
+
 def test_an_undecided_loss_needs_the_users_word(monkeypatch):
     monkeypatch.setattr("backdoor_theory.losses.expression.signs.MOST_CELLS", 50)
-    waves = t**2 + sin(t) + 1.2 * sympy.cos(t)  # convex, but only since the two waves never peak together
+    waves = t**2 + 1.2 * sin(t) + sin(3 * t) / 9  # convex, but only since the two waves never peak together
     with pytest.raises(InputError, match=r"could not prove .* assume_convex=True"):
         bt.Loss.from_expression(waves)
-    assert bt.Loss.from_expression(waves, assume_convex=True).derivatives(0.0) == pytest.approx((1, 0.8))
+    assert bt.Loss.from_expression(waves, assume_convex=True).derivatives(0.0) == pytest.approx((1.2 + 1 / 3, 2))
     with pytest.raises(InputError, match="not convex"):
-        bt.Loss.from_expression(waves + sin(t), assume_convex=True)
+        bt.Loss.from_expression(waves + 2 * sin(t), assume_convex=True)

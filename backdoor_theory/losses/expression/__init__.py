@@ -42,7 +42,8 @@ def derive(given: sympy.Expr, assume_convex: bool) -> Derived:
         checks.check_growth(piece)
     values, derivatives = [], []
     for piece in pieces:
-        value, slope, curvature = (Survey(piece, *forms) for forms in enumerate(derivative_forms(piece.formula)))
+        forms = derivative_forms(piece.formula)
+        value, slope, curvature = (Survey(piece, order, forms[order]) for order in range(3))
         checks.check_curvature(piece, curvature, assume_convex)
         values.append([value])
         derivatives.append([slope, curvature])
@@ -50,7 +51,8 @@ def derive(given: sympy.Expr, assume_convex: bool) -> Derived:
     for piece in pieces:
         checks.check_cuts(expression, piece, rounded)
     evaluator = Evaluator(derivatives)
-    decreasing = not any(height > 0 for height in slope.values)
+    last_slope, _ = derivatives[-1]  # a convex loss has its largest slope on its last piece
+    decreasing = not any(value > 0 for value in last_slope.values)
     lines = tuple(_line(slope) for slope, _ in derivatives)
     return Derived(Evaluator(values), evaluator, evaluator.kernel(), decreasing, kinks, lines)
 

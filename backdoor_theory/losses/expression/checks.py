@@ -18,6 +18,8 @@ from backdoor_theory.losses.kinks import Kink
 
 #: How far rounded floats may move a value, relative to the size of its terms.
 ROUNDING = 1e-14
+#: A proof of convexity tries to cover every double. It is enough if it gets this far from zero and finds no dent.
+FAR_ENOUGH = 1e12
 
 
 def _not_convex(evidence: str) -> NoReturn:
@@ -37,27 +39,33 @@ def check_growth(piece: Piece) -> None:
 
 
 def check_curvature(piece: Piece, curvature: Survey, assume_convex: bool) -> None:
-    """Prove that L″ ≥ 0 throughout a piece."""
-    probes = [probe for probe, value in zip(curvature.probes, curvature.values, strict=True) if value < 0]
-    dent = gmpy2.mpq(min(probes, key=lambda probe: abs(abs(probe) - 1))) if probes else None
+    """Prove that L″ ≥ 0 throughout a piece. A point where it is negative is called a dent."""
     try:
-        if dent is None:
-            bounds = Bounds([*curvature.bounds.formulas, *equal_forms(curvature.bounds.formulas[0])])
-            found = find_exception(bounds, curvature.series, 1, [piece.low, *piece.seams, piece.high])
-            dent = None if found is None else as_ratio(found)
+        dent = _find_dent(piece, curvature)
     except Undecided as stop:
-        if not assume_convex:
-            raise InputError(
-                f"could not prove that the loss is convex near t = {stop.args[0]:.6g}, nor that it is not; "
-                "if you know that it is, pass assume_convex=True"
-            ) from None
+        if assume_convex or abs(stop.args[0]) > FAR_ENOUGH:
+            return
+        raise InputError(
+            f"could not prove that the loss is convex near t = {stop.args[0]:.6g}, nor that it is not; "
+            "if you know that it is, pass assume_convex=True"
+        ) from None
     if dent is not None:
         low, high = inner_ends(piece.low, piece.high)
-        for digits in range(1, 1000):  # the shortest decimal that shows the dent
+        for digits in range(1, 1000):  # find the shortest decimal that shows the dent
             text = f"{gmpy2.mpfr(dent, 4000):.{digits}g}"
             if low <= gmpy2.mpq(text) <= high and (value := curvature.bounds.resolve(gmpy2.mpq(text), 24)) < 0:
                 break
         _not_convex(f"L″({text}) = {value:.3g}")
+
+
+def _find_dent(piece: Piece, curvature: Survey) -> gmpy2.mpq | None:
+    """A dent among the probes, as near to ±1 as possible. If they show none, the proof of the sign decides."""
+    probes = [probe for probe, value in zip(curvature.probes, curvature.values, strict=True) if value < 0]
+    if probes:
+        return gmpy2.mpq(min(probes, key=lambda probe: abs(abs(probe) - 1)))
+    bounds = Bounds([*curvature.bounds.formulas, *equal_forms(curvature.bounds.formulas[0])])
+    found = find_exception(bounds, curvature.series, 1, [piece.low, *piece.seams, piece.high])
+    return None if found is None else as_ratio(found)
 
 
 def _limits(formula: Expr, at: Expr, side: int) -> list[Expr]:

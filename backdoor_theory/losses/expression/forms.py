@@ -3,8 +3,9 @@
 from itertools import pairwise
 
 import sympy
-from sympy import Add, Expr, count_ops
+from sympy import Add, Expr, Mul, count_ops
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
+from sympy.simplify.fu import TR8
 
 from backdoor_theory.losses.expression.algebra import centres, expand, is_small
 from backdoor_theory.losses.expression.functions import Log1p, Share, t
@@ -12,10 +13,10 @@ from backdoor_theory.losses.expression.tails import Tail
 
 
 def equal_forms(formula: Expr) -> list[Expr]:
-    """Formulas for one function, of which one or another shows its sign in each tail."""
+    """Formulas for one function, so that in each tail interval arithmetic on one of them can show its sign."""
     if formula.is_polynomial(t):
         return list(dict.fromkeys([formula, sympy.factor(formula) if is_small(formula) else formula]))
-    found = [formula]
+    found = [formula, _over_one_denominator(formula), _as_single_waves(formula)]
     for side in 1, -1:
         tail = Tail(side)
         tidy = tail.tidied(tail.factor(formula))
@@ -26,6 +27,24 @@ def equal_forms(formula: Expr) -> list[Expr]:
             stretched = tail.scaled(tail.tidied(formula.xreplace({t: side * sympy.exp(t)})))
             found.append(stretched.xreplace({t: Log1p(side * t - 1)}))
     return _usable(found)
+
+
+def _over_one_denominator(formula: Expr) -> Expr:
+    """The formula as one fraction, in whose numerator the terms that cancel have gone."""
+    return Mul(*map(expand, Mul.make_args(sympy.together(formula)))) if formula.is_Add else formula
+
+
+def _as_single_waves(formula: Expr) -> Expr:
+    """Each a·sin x + b·cos x as one sine, whose bounds are its true amplitude. Products of waves become sums first."""
+    if not formula.has(sympy.sin, sympy.cos):
+        return formula
+    formula = TR8(formula)
+    for x in sympy.ordered(wave.args[0] for wave in formula.atoms(sympy.sin)):
+        a, b = formula.coeff(sympy.sin(x)), formula.coeff(sympy.cos(x))
+        if a.is_number and b.is_number and a * b != 0:
+            single = a * sympy.sqrt(1 + (b / a) ** 2) * sympy.sin(x + sympy.atan(b / a))
+            formula += single - a * sympy.sin(x) - b * sympy.cos(x)
+    return formula
 
 
 def derivative_forms(loss: Expr) -> list[list[Expr]]:

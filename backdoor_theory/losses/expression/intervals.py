@@ -117,6 +117,7 @@ def tightest(bounds: Sequence[Interval]) -> Interval:
 
 
 def _flush(x: mpfr) -> mpfr:
+    """Zero for a number below `TINY` in size, and infinity for one above `HUGE`."""
     return ZERO if -TINY < x < TINY else INF if x > HUGE else -INF if x < -HUGE else x
 
 

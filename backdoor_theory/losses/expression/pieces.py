@@ -46,7 +46,7 @@ class Piece(NamedTuple):
     low: Expr
     high: Expr
     formula: Expr
-    #: The cuts inside the piece that proved needless. The formula may be 0/0 there.
+    #: The cuts inside the piece that have the same formula on both sides. The formula may be 0/0 there.
     seams: tuple[Expr, ...] = ()
 
     @property

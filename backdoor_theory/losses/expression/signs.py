@@ -12,7 +12,7 @@ from gmpy2 import mpq
 from sympy import Expr
 
 from backdoor_theory.losses.expression.forms import equal_forms
-from backdoor_theory.losses.expression.intervals import TINY, Bounds, as_ratio, as_rational
+from backdoor_theory.losses.expression.intervals import TINY, Bounds, Interval, as_ratio, as_rational
 from backdoor_theory.losses.expression.series import Series
 
 #: A proof covers |t| ≤ REACH, which is every double, and comes within a relative distance GAP of the ends of a piece.
@@ -22,7 +22,7 @@ MOST_CELLS = 3000
 
 
 class Undecided(Exception):
-    """A sign could be neither proved nor refuted. The argument is a margin at which the search gave up."""
+    """A sign could be neither proved nor refuted. The argument is the margin nearest to zero that is still in doubt."""
 
 
 @sympy.cacheit
@@ -61,36 +61,49 @@ def find_exception(
     """A point at which a function has the opposite of `sign`, or is zero if `strict`. None proves that there is none.
 
     `places` holds the two ends of the range, and between them any further points at which to expand the function.
-    The range is cut into ever smaller cells, nearest to zero first, until each is cleared by `bounds` or `series`.
+    The range is halved into cells, nearest to zero first, until `bounds` or `series` gives the sign on each.
     """
-    ends = inner_ends(places[0], places[-1])
-    exact = {as_ratio(place): place for place in places[1:-1]}
-    exact |= {end: place for end, place in zip(ends, (places[0], places[-1]), strict=True) if place.is_finite}
-    cells = [(0, *ends)] if ends[0] < ends[1] else []
-    for _ in range(MOST_CELLS):
-        if not cells:
-            return None
+    first, *middle_places, last = places
+    ends = inner_ends(first, last)
+    exact = {as_ratio(place): place for place in middle_places}
+    exact |= {end: place for end, place in zip(ends, (first, last), strict=True) if place.is_finite}
+    cells = [_cell(*ends)] if ends[0] < ends[1] else []
+    examined = 0
+    while cells:
         _, a, b = heapq.heappop(cells)
-        low, high = bounds.over(a, b, _bits(a, b, ends))
-        least = low if sign > 0 else -high
-        if least > 0 or (least > -TINY and (not strict or high - low < TINY)):
+        if (examined := examined + 1) > MOST_CELLS:
+            raise Undecided(float(gmpy2.mpfr(min(max(a, 0), b))))
+        bits = _bits(a, b, ends)
+        least, most = _oriented(bounds.over(a, b, bits), sign)
+        if least > 0 or (least > -TINY and (not strict or most - least < TINY)):
             continue
 
+        # On this cell the function has the sign of leading·(t − point)^order. Only sides within the range count.
         point = next((place for at, place in exact.items() if a <= at <= b), _plainest(a, b))
         leading, order = series.sign(point, a, b)
-        sides = [side for side, end in ((-1, a), (1, b)) if point != places[0 if side < 0 else -1]]
-        if leading and order and strict and len(sides) == 2:
+        sides = [side for side, end in ((-1, first), (1, last)) if point != end]
+        if strict and leading and order and len(sides) == 2:
             return point
         if all(leading * side**order == sign for side in sides):
             continue
 
         middle = _middle(a, b)
-        low, high = bounds.over(middle, middle, _bits(a, b, ends))
-        if (high if sign > 0 else -low) < -TINY:
+        if _oriented(bounds.over(middle, middle, bits), sign)[1] < -TINY:
             return as_rational(middle)
-        for left, right in (a, middle), (middle, b):
-            heapq.heappush(cells, (max(left, -right, 0), left, right))
-    raise Undecided(float(gmpy2.mpfr(a)))
+        heapq.heappush(cells, _cell(a, middle))
+        heapq.heappush(cells, _cell(middle, b))
+    return None
+
+
+def _cell(a: mpq, b: mpq) -> tuple[mpq | int, mpq, mpq]:
+    """A cell as an entry of the queue, which is ordered by the distance from zero."""
+    return max(a, -b, 0), a, b
+
+
+def _oriented(bounds: Interval, sign: int) -> Interval:
+    """Bounds on `sign` times a function, from those on the function."""
+    low, high = bounds
+    return (low, high) if sign > 0 else (-high, -low)
 
 
 def zero_between(formula: Expr, start: sympy.Rational, stop: sympy.Rational) -> Expr:

@@ -24,6 +24,8 @@ ROUNDINGS, PESSIMISM = 24, 4
 TERMS = 40
 #: This share of the error that no formula can avoid counts as one rounding.
 UNAVOIDABLE = 1 / 16
+#: The relative step by which the effect of rounding t is estimated.
+STEP = 2.0**-36
 
 # Distances from a centre: close together where losses bend and exponentials overflow, and ever sparser beyond. The
 # odd factor fills every mantissa, so that no arithmetic on them is exact by luck.
@@ -77,17 +79,25 @@ class Survey:
         """The value at a probe, the error that counts as one rounding, and how many roundings each formula loses."""
         each = self.bounds.each(probe, probe, BITS)
         value, high = tightest(each)
-        if value != high and not high - value < abs(value) / 2**60:
+        if value != high and not high - value < abs(value) / 2**60:  # no formula has the digits of a double yet
             value = self.resolve(probe, 60)
+        # The width of a formula's bounds, over the precision, is the size of the numbers whose rounding it suffers.
         widths = [0 if low == high else (high - low) * 2**BITS for low, high in each]
-        # No formula can avoid the effect of rounding the argument of an exponential, nor that of rounding t.
-        unit = abs(value) * (1 + abs(gmpy2.log(abs(value))) * UNAVOIDABLE) if value else value
-        least = min((width for width in widths if width == width), default=math.inf)
-        if least > ROUNDINGS * unit > 0:
-            step = abs(probe) / 2**36 * (1 if probe + abs(probe) / 2**36 < float(self.piece.high) else -1)
-            drift = abs(self.resolve(probe + step, 50) - value) * 2**36
-            unit += min(least / ROUNDINGS, drift * UNAVOIDABLE, 2**36 * unit)
-        return value, float(unit) * np.finfo(float).eps, [float(width and width / unit) for width in widths]
+        narrowest = min((width for width in widths if not gmpy2.is_nan(width)), default=math.inf)
+        size = self._unavoidable(probe, value, narrowest)
+        return value, float(size) * np.finfo(float).eps, [float(width and width / size) for width in widths]
+
+    def _unavoidable(self, probe: float, value: mpfr, narrowest: mpfr | float) -> mpfr:
+        """The size of a number whose rounding is as large as the error that every formula must have at a probe."""
+        if not value:
+            return value
+        size = abs(value) * (1 + abs(gmpy2.log(abs(value))) * UNAVOIDABLE)  # an exponential's argument is rounded
+        if narrowest > ROUNDINGS * size:  # every formula cancels here, as near a zero, so allow for the rounding of t
+            step = abs(probe) * STEP
+            beside = probe + step if probe + step < float(self.piece.high) else probe - step
+            sensitivity = abs(self.resolve(beside, 50) - value) / STEP  # about |t·f′(t)|
+            size += min(narrowest / ROUNDINGS, sensitivity * UNAVOIDABLE, size / STEP)
+        return size
 
     @np.errstate(all="ignore")
     def _matches(self, formula: Expr) -> NDArray[np.bool_]:

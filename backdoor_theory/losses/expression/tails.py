@@ -3,7 +3,8 @@
 Every rewriting is an identity wherever its result is real. Numbers serve only to choose among identities, so a poor
 choice gives a formula that `stages` will not use, never a wrong one.
 
-The head of a formula is its leading term in the tail, which is a plain product, and its rest is all else.
+The head of a formula is its leading term in the tail, which is a plain product, and its rest is all else. A formula is
+tidy if no sum in it has leading terms that cancel, and no exponential in it overflows before the formula does.
 """
 
 from collections import defaultdict
@@ -18,7 +19,7 @@ from sympy import Add, Expr, Mul, S, count_ops, exp
 from backdoor_theory.losses.expression.algebra import expand, is_small, mean_root, product, times
 from backdoor_theory.losses.expression.functions import Acot, Excess, Log1p, t
 
-mp = mpmath.MPContext()  # its exponents are unbounded, and its precision is nobody else's
+mp = mpmath.MPContext()  # its exponents are unbounded, and its precision is separate from the global one
 mp.prec = 400
 #: The largest formula that is worth rewriting further, and the most parts that one `Tail` looks at.
 OPERATIONS, PARTS = 300, 400
@@ -79,7 +80,7 @@ class Tail:
         return -1 if self.size(e) < 0 else 1
 
     def _tidy(self, e: Expr) -> Expr:
-        """`e` without sums whose leading terms cancel, and without exponentials that overflow before it does."""
+        """The tidy form of `e`, built from those of its parts."""
         if e == t or not e.has(t):
             return e
         x, *more = map(self.tidy, e.args)
@@ -158,19 +159,24 @@ class Tail:
 
     def _split_power(self, base: Expr, p: Expr) -> tuple[Expr, Expr]:
         """The head and the rest of a small rational power, by aⁿ − bⁿ = (a − b)·(aⁿ⁻¹ + … + bⁿ⁻¹)."""
-        if not p.is_Rational or max(abs(p.p), p.q) > LARGEST_SPLIT_POWER:
+        is_simple = p.is_Rational and max(abs(p.p), p.q) <= LARGEST_SPLIT_POWER
+        if not (is_simple and (parts := self._split_root(base, p.q))):
             return base**p, S.Zero
-        root, (lead, rest) = base ** (S.One / p.q), self.split(base)
-        head = lead
-        if p.q > 1:
-            head = Mul(*((self._sign(b) * b) ** (k / p.q) for b, k in map(_base_and_power, Mul.make_args(lead))))
-            if expand(product(head**p.q, 1 / lead)) != 1:
-                return base**p, S.Zero
-            near = head.xreplace({t: t - mean_root(base)})  # closer to the root than its head is
-            excess = expand(base - near**p.q) if base.is_polynomial(t) else rest
-            rest = near - head + excess / _geometric(root, near, p.q)
-        rest = times(rest, _geometric(root, head, abs(p.p)))
+        head, rest = parts
+        rest = times(rest, _geometric(base ** (S.One / p.q), head, abs(p.p)))  # this is rootⁿ − headⁿ, for n = |p.p|
         return product(head**p.p), times(rest, S.One if p > 0 else -(head**p.p) * base**p)
+
+    def _split_root(self, base: Expr, q: int) -> tuple[Expr, Expr] | None:
+        """The head and the rest of the q-th root of `base`, such as √(1 + t²) = t + 1/(√(1 + t²) + t)."""
+        lead, rest = self.split(base)
+        if q == 1:
+            return lead, rest
+        head = Mul(*((self._sign(b) * b) ** (k / q) for b, k in map(_base_and_power, Mul.make_args(lead))))
+        if expand(product(head**q, 1 / lead)) != 1:
+            return None
+        near = head.xreplace({t: t - mean_root(base)})  # closer to the root than its head is
+        excess = expand(base - near**q) if base.is_polynomial(t) else rest
+        return head, near - head + excess / _geometric(base ** (S.One / q), near, q)
 
     def _scaled(self, e: Expr) -> tuple[Expr, Expr]:
         """`e` as the positive constants and exponentials of its head, times the rest."""
@@ -192,27 +198,35 @@ class Tail:
 
     def factor(self, e: Expr) -> Expr:
         """`e` factored as a rational function of exponentials that decay in this tail."""
-        families = defaultdict(list)
-        for growth in sympy.ordered(e.atoms(exp)):
-            if growth.has(t):
-                multiple, power = growth.args[0].as_content_primitive()
-                sign = -self._sign(growth.args[0])
-                families[sign * power].append((growth, sign * multiple))
-        hidden: dict[Expr, Expr] = {}
-        shown: dict[Expr, Expr] = {}
-        bases = [p.base for p in e.atoms(sympy.Pow)]
-        for power, members in families.items():
-            # A finer unit than the bases need would split 1 + exp(t) into factors of exp(t/3).
-            unit = abs(sympy.gcd([m for growth, m in members if any(base.has(growth) for base in bases)])) or S.One
-            whole, part = sympy.Dummy(), {m % unit: sympy.Dummy() for _, m in members if m % unit}
-            for growth, multiple in members:
-                hidden[growth] = whole ** sympy.floor(multiple / unit) * part.get(multiple % unit, 1)
-            shown |= {whole: exp(unit * power)} | {symbol: exp(rest * power) for rest, symbol in part.items()}
+        hidden, shown = self._exponentials_as_symbols(e)
         rational = e.xreplace(hidden)
         if not is_small(rational):
             return e
         factored = sympy.factor(rational).xreplace(shown)
         return product(factored) if count_ops(factored) <= 2 * count_ops(e) and not factored.has(sympy.Abs) else e
+
+    def _exponentials_as_symbols(self, e: Expr) -> tuple[dict[Expr, Expr], dict[Expr, Expr]]:
+        """A substitution of symbols for the exponentials in `e`, and its inverse.
+
+        As t → ∞, for instance, exp(−t) becomes u, exp(2t) becomes u⁻², and exp(−4t/3) becomes u·w with w = exp(−t/3).
+        """
+        families: dict[Expr, dict[Expr, Expr]] = defaultdict(dict)  # for each x that decays, each exp(m·x) with its m
+        for exponential in sympy.ordered(e.atoms(exp)):
+            if exponential.has(t):
+                multiple, x = exponential.args[0].as_content_primitive()
+                sign = -self._sign(exponential.args[0])
+                families[sign * x][exponential] = sign * multiple
+        hidden: dict[Expr, Expr] = {}
+        shown: dict[Expr, Expr] = {}
+        in_powers = {exponential for power in e.atoms(sympy.Pow) for exponential in power.base.atoms(exp)}
+        for x, multiples in families.items():
+            # Only the exponentials inside powers choose the unit. A finer one would split 1 + exp(t) into factors.
+            unit = abs(sympy.gcd([m for exponential, m in multiples.items() if exponential in in_powers])) or S.One
+            u, remainders = sympy.Dummy(), {m % unit: sympy.Dummy() for m in multiples.values() if m % unit}
+            for exponential, m in multiples.items():
+                hidden[exponential] = u ** sympy.floor(m / unit) * remainders.get(m % unit, 1)
+            shown |= {u: exp(unit * x)} | {w: exp(remainder * x) for remainder, w in remainders.items()}
+        return hidden, shown
 
 
 def _base_and_power(e: Expr) -> tuple[Expr, Expr]:
