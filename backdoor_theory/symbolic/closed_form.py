@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NoReturn
 
 import sympy
 from sympy import Expr, Symbol
@@ -98,6 +98,11 @@ class Formula:
         if missing := [symbol.name for symbol in chosen.parameters if symbol not in point]:
             needs = ", ".join(missing).replace("tau", "tau or kappa" if self.case == "isotropic" else "tau")
             raise InputError(f"the {self.case} case of {self.name} also needs {needs}")
+        if ridgeless and point[symbols.kappa] == 1:  # here τ and 1 − ρ both vanish, in proportion to √λ
+            if self.quantity == symbols.gamma:
+                return sympy.S.Zero
+            if self.quantity in (symbols.sigma2, symbols.zeta):
+                raise InputError(f"{self.name} has no finite ridgeless limit at kappa = 1: it grows like 1/√lam")
         for left, right in reversed(list(chosen.equations.items())):
             point[left] = value = exact.value(right, point)
             if not value.is_real or (left.is_nonnegative and value.is_negative):
@@ -133,6 +138,11 @@ class Formula:
         if stacked or len(printing.text(self.expression)) > ONE_LINE:
             return list(self.equations.items())
         return [(self.quantity, self.expression)]
+
+    def __lt__(self, other: object) -> NoReturn:
+        raise TypeError("a Formula cannot be compared; use its .expression, which is the sympy object")
+
+    __le__ = __gt__ = __ge__ = __lt__
 
     def __repr__(self) -> str:
         return self.text()

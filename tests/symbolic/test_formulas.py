@@ -216,8 +216,8 @@ def test_eliminating_tau_keeps_the_value(reference, name):
 def test_the_ridgeless_limit(reference, name, n):
     dense = Model(reference, "isotropic", n=n, lam="1e-50").dense()
     values = {"kappa": 4 / n, "lam": 0, "phi": 0.125, "alpha": 1.5, "alpha_test": 0.5, "mean_norm": math.sqrt(5)}
-    if n == 4 and name in ("sigma2", "gamma"):
-        with pytest.raises(bt.InputError, match="division by zero"):
+    if n == 4 and name == "sigma2":
+        with pytest.raises(bt.InputError, match="no finite ridgeless limit"):
             formula(name, "isotropic").evaluate(**values)
     else:
         limit = float(formula(name, "isotropic").evaluate(**values))

@@ -58,6 +58,6 @@ def leaning() -> Derivation:
         "vanishing",
         r"""Let $\phi$ tend to zero, with $\alpha = \alpha_1/\sqrt\phi$ and $\ell = \ell_1/\sqrt\phi$. Both projections
         have positive limits.""",
-        {name: tidy(sympy.cancel(d[h].xreplace(scaling)).subs(small, 0)) for name, h in [(h_mu_0, h_mu), (h_v_0, h_v)]},
+        {name: tidy(tidy(d[h].xreplace(scaling)).subs(small, 0)) for name, h in [(h_mu_0, h_mu), (h_v_0, h_v)]},
     )
     return d

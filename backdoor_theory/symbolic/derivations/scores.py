@@ -20,7 +20,7 @@ PSI = tau * phi * g_vv * alpha**2
 
 
 def score_slope(top: Expr, square: Expr, variable: Symbol) -> Expr:
-    """What has the sign of the derivative of top/√square."""
+    """The derivative of top/√square, times the positive factor 2·square^(3/2)."""
     return 2 * top.diff(variable) * square - top * square.diff(variable)
 
 
@@ -83,10 +83,20 @@ def _accuracy_along_alpha(d: Derivation) -> None:
     numerator = 2 * V * N_prime - N * V_prime
     d.step(
         "quotient-rule",
-        r"""Accuracy rises where $N^2/V$ does, so differentiate that. A prime marks a derivative in $\psi$, and $N' = 1
-        - \phi$. The bracket is linear in $V$, and we take the three terms of $V$ in turn. The mean's term is a multiple
-        of $N^2$, so it contributes nothing. In the noise's term the squares of $\psi$ cancel.""",
-        {Derivative(N**2 / V, psi): N * numerator / V**2, numerator: sympy.Add(*parts)},
+        r"""Accuracy rises where $N^2/V$ does, so differentiate that by the quotient rule. A prime marks a derivative in
+        $\psi$.""",
+        {
+            Derivative(N**2 / V, psi): N * numerator / V**2,
+            N_prime: top.diff(psi),
+            V_prime: sympy.Add(*(tidy(term.diff(psi), psi, names=names) for term in terms)),
+        },
+    )
+    d.step(
+        "three-terms",
+        r"""So the slope has the sign of $2N'V - NV'$. That is linear in $V$, so take the three terms of $V$ in turn.
+        The term with $b_\mu$ is a multiple of $N^2$, and contributes nothing. In the contribution of the term with
+        $\rho$, the squares of $\psi$ cancel.""",
+        {numerator: sympy.Add(*parts)},
     )
     rise = written_out(sympy.Add(*parts), names)
     offset = {W_0: tidy(-rise.subs(psi, 0) / (phi * Q), b_v, rho, names=d.recall(Q))}
@@ -127,12 +137,13 @@ def attack(beta: Expr) -> Derivation:
     level = _in_psi(d, square - psi * square.diff(psi))
     d.step(
         "chain-rule",
-        r"""Differentiate the two terms of the score in $\alpha$. The first is a multiple of $\alpha/\sqrt V$, in whose
-        slope the term of $V$ that is linear in $\psi$ cancels. The second is a multiple of $N/\sqrt V$, whose slope in
-        $\psi$ we have just found.""",
+        r"""The score is a multiple of $\alpha/\sqrt V$ minus a multiple of $N/\sqrt V$. Differentiate both in
+        $\alpha$ by the chain rule. The slope of the second has the numerator that we found for accuracy. That of the
+        first has the numerator $V - \psi V'$, in which the terms that are linear in $\psi$ cancel.""",
         {
             Derivative(psi, alpha): _in_psi(d, PSI.diff(alpha)),
             Derivative(alpha / sympy.sqrt(V), alpha): (V - psi * V_prime) / sympy.sqrt(V) ** 3,
+            Derivative(N / sympy.sqrt(V), alpha): psi * (2 * V * N_prime - N * V_prime) / (alpha * sympy.sqrt(V) ** 3),
             V - psi * V_prime: level,
         },
     )
@@ -141,9 +152,10 @@ def attack(beta: Expr) -> Derivation:
     quartic = sympy.Add(*(_in_psi(d, slope, Q, W_0) for slope in slopes))
     d.step(
         "peak",
-        r"""Add the two slopes. Since $\psi$ is a multiple of $\alpha^2$, $P$ is a quartic in $\alpha$ with no square
-        term. Its constant term is positive and its two highest terms are negative, so the coefficients change sign once
-        whatever the sign of $W_0$. By Descartes' rule it has one positive root, where attack success peaks.""",
+        r"""Combine the slopes. Since $\psi$ is a multiple of $\alpha^2$, $P$ is a quartic in $\alpha$ with no square
+        term. Its constant term is positive, its linear term has the sign of $W_0$, and the other two are negative.
+        So the coefficients change sign once, and by Descartes' rule $P$ has one positive root, where attack success
+        peaks.""",
         {
             Derivative(margin / sympy.sqrt(V), alpha): factor * P / sympy.sqrt(V) ** 3,
             P: quartic.xreplace({level: V - psi * V_prime}),

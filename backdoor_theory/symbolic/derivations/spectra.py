@@ -43,19 +43,23 @@ def _explicit() -> dict[Expr, Expr]:
 
 
 def without_tau(equations: Definitions) -> dict[Expr, Expr]:
-    """The equations of an isotropic formula in terms of κ and λ. Putting λ = τ(ω − 1) cancels τ from most of them."""
+    """The equations of an isotropic formula in terms of κ and λ, and in the same order: the formula first.
+
+    Putting λ = τ(ω − 1) cancels τ from most of them. An abbreviation that still holds τ is written into those that use
+    it, where τ may yet cancel. Any τ that is left at the end becomes its explicit value.
+    """
     quantity, explicit = next(iter(equations)), _explicit()
-    inlined = {lam: tau * (omega - 1)}
-    kept: dict[Expr, Expr] = {}
-    for left, right in reversed(list(equations.items())):
-        right = explicit.get(left, right.xreplace(inlined))
+    written_in = {lam: tau * (omega - 1)}
+    kept = {} if quantity == tau else {omega: explicit[omega]}
+    for left, right in reversed(list(equations.items())):  # each abbreviation comes before those that use it
+        right = explicit.get(left, right.xreplace(written_in))
         if right.has(tau) and right.is_rational_function():
             right = tidy(right)
-        if left not in (quantity, s.rho) and (right.has(tau) or left.name in s.PARAMETERS):
-            inlined[left] = right
+        if left in (quantity, s.rho) or not (right.has(tau) or left.name in s.PARAMETERS):
+            kept[left] = right.xreplace({tau: explicit[tau]})
         else:
-            kept = {left: right.xreplace({tau: explicit[tau]})} | kept
-    return kept | ({omega: explicit[omega]} if quantity != tau else {})
+            written_in[left] = right
+    return dict(reversed(kept.items()))
 
 
 @cache
