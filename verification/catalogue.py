@@ -15,7 +15,7 @@ from backdoor_theory.errors import InputError
 from verification import display, paper
 from verification.outcomes import Outcome
 from verification.steps import Argued, Assumed, Check, Cited, Holds, Premise
-from verification.verdicts import HOLDING, WORDS, Verdict
+from verification.verdicts import FALSE, HOLDING, WORDS, Verdict
 
 #: What the function of a claim yields: steps to check, premises to take on trust, and the other claims that it uses.
 Steps = Iterator["Check | Premise | Claim"]
@@ -74,24 +74,25 @@ class Finding:
     def verdict(self) -> Verdict:
         """What was shown. A claim is undecided if a step of its proof fails, or if it uses one that does not hold."""
         verdicts = {outcome.verdict for _, outcome in self.checked}
-        broken = [(step, outcome) for step, outcome in self.checked if isinstance(step, Holds) and not outcome]
-        if any(step.printed and outcome.verdict is Verdict.REFUTED for step, outcome in broken):
-            return Verdict.REFUTED
-        if broken or Verdict.UNDECIDED in verdicts or any(used.verdict not in HOLDING for used in self.uses):
-            return Verdict.UNDECIDED
-        if arguments := [premise for premise in self.premises if isinstance(premise, Argued)]:
-            if Verdict.REFUTED in verdicts or any(argument.refutes for argument in arguments):
-                return Verdict.ARGUED_FALSE
-            if Verdict.NUMERICAL not in verdicts:
-                return Verdict.ALGEBRA_CHECKED if verdicts else Verdict.ARGUED
-        if any(isinstance(premise, Cited) for premise in self.premises):
-            return Verdict.CITED
-        for verdict in (Verdict.REFUTED, Verdict.NUMERICAL):
-            if verdict in verdicts:
-                return verdict
-        if not verdicts:
-            return Verdict.UNDECIDED
-        return Verdict.PROVED_GIVEN if self.assumed else Verdict.PROVED
+        unproved = [(step, outcome) for step, outcome in self.checked if isinstance(step, Holds) and not outcome]
+        arguments = [premise for premise in self.premises if isinstance(premise, Argued)]
+        # The first line that applies gives the verdict. A step that fails refutes the claim only if it is a formula
+        # that the paper prints. Any other is a fault of the proof.
+        rules = [
+            (any(step.printed and outcome.verdict is Verdict.REFUTED for step, outcome in unproved), Verdict.REFUTED),
+            (unproved or Verdict.UNDECIDED in verdicts, Verdict.UNDECIDED),
+            (any(used.verdict not in HOLDING for used in self.uses), Verdict.UNDECIDED),
+            (arguments and Verdict.REFUTED in verdicts, Verdict.ARGUED_FALSE),
+            (any(argument.refutes for argument in arguments), Verdict.ARGUED_FALSE),
+            (arguments and not verdicts, Verdict.ARGUED),
+            (arguments and Verdict.NUMERICAL not in verdicts, Verdict.ALGEBRA_CHECKED),
+            (any(isinstance(premise, Cited) for premise in self.premises), Verdict.CITED),
+            (Verdict.REFUTED in verdicts, Verdict.REFUTED),
+            (Verdict.NUMERICAL in verdicts, Verdict.NUMERICAL),
+            (not verdicts, Verdict.UNDECIDED),
+            (self.assumed, Verdict.PROVED_GIVEN),
+        ]
+        return next((verdict for applies, verdict in rules if applies), Verdict.PROVED)
 
     def to_dict(self, certificates: bool = True) -> dict[str, Any]:
         """Everything as plain data."""
@@ -161,7 +162,8 @@ def _headline(found: Finding) -> str:
 def _show(found: Finding, style: display.Style, brief: bool) -> str:
     claim = found.claim
     see = f" The true statement is `{claim.correction}`." if claim.correction else ""
-    blocks = [f"{style.strong.format(style.prose(_headline(found)))} {style.prose(claim.says)}{see}"]
+    says = f"The false statement is: “{claim.says}”" if found.verdict in FALSE else claim.says
+    blocks = [f"{style.strong.format(style.prose(_headline(found)))} {style.prose(says)}{see}"]
     if brief:
         return blocks[0]
     for number, (step, outcome) in enumerate(found.checked, 1):

@@ -1,5 +1,6 @@
 """Looks for a counterexample to a conjecture among random models, for any loss."""
 
+import inspect
 import logging
 import math
 from collections.abc import Callable, Iterator
@@ -83,8 +84,8 @@ def falsify(
     cases, unsolved = CASES[: CASES.index(case) + 1], 0
     for start in range(0, models, BATCH):
         # The special cases come first, so that a simple counterexample is found if there is one.
-        narrowest = min(start // math.ceil(SPECIAL_SHARE * models), len(cases) - 1) if models > 10 * BATCH else -1
-        values = space.draw(cases[narrowest], min(BATCH, models - start))
+        stage = min(start // math.ceil(SPECIAL_SHARE * models), len(cases) - 1)
+        values = space.draw(cases[stage] if SPECIAL_SHARE * models > BATCH else case, min(BATCH, models - start))
         solved, holds = _evaluate(predicate, values)
         unsolved += int(np.count_nonzero(~solved))
         for k in np.flatnonzero(solved & ~holds)[:1]:
@@ -104,6 +105,8 @@ class _Space:
     def __init__(self, arguments: Values, rng: int | np.random.Generator) -> None:
         if taken := sorted(arguments.keys() & {"geometry", "digits", "errors"}):
             raise bt.InputError(f"falsify chooses {taken[0]} itself")
+        if unknown := sorted(arguments.keys() - RANGES.keys() - inspect.signature(bt.solve).parameters.keys()):
+            raise bt.InputError(f"falsify takes mean_norm, eigenvalues and the arguments of solve, not {unknown[0]!r}")
         replaced = {"n"} if "kappa" in arguments else set()
         replaced |= {"phi", "alpha"} if "mixture" in arguments else set()
         settings: Values = {name: x for name, x in RANGES.items() if name not in replaced} | arguments
@@ -111,6 +114,7 @@ class _Space:
         self.ranges = {name: _range(name, x) for name, x in settings.items() if _is_range(name, x)}
         self.fixed = {name: x for name, x in settings.items() if name not in self.ranges}
         self.population = "n" in self.ranges and "n" not in arguments
+        self.unbalanced = "phi" in self.ranges and "phi" not in arguments and arguments.get("positive") is not None
         self.rng = np.random.default_rng(rng)
 
     def draw(self, case: str, count: int) -> Values:
@@ -118,6 +122,9 @@ class _Space:
         values = self.fixed | {name: self._draw(*ends, count) for name, ends in self.ranges.items()}
         if self.population:
             values["n"][self.rng.random(count) < POPULATION] = math.inf
+        if self.unbalanced:  # the default range of φ is for two equal classes, so shrink it to the smaller class
+            positive = np.asarray(values["positive"], float)
+            values["phi"] = (2 * np.minimum(positive, 1 - positive) * values["phi"]).round(6)
         values |= {name: values[name][0].item() for name in ("mean_norm", *EIGENVALUES) if name in self.ranges}
         if case == "isotropic":
             values |= dict.fromkeys(EIGENVALUES, self._nearest("bulk_1", 1))
@@ -131,7 +138,10 @@ class _Space:
         """Replace each value by the simplest one at which the predicate still fails."""
 
         def fails(values: Values) -> bool:
-            solved, holds = _evaluate(predicate, values)
+            try:
+                solved, holds = _evaluate(predicate, values)
+            except bt.InputError:  # the simpler value does not go with the others
+                return False
             return bool(solved & ~holds)
 
         for name in [*reversed(point)] * 2:

@@ -19,6 +19,7 @@ class Verdict(StrEnum):
 
 #: The verdicts of the claims that another claim may use.
 HOLDING = {Verdict.PROVED, Verdict.PROVED_GIVEN, Verdict.ALGEBRA_CHECKED, Verdict.ARGUED, Verdict.CITED}
+FALSE = {Verdict.REFUTED, Verdict.ARGUED_FALSE}
 
 WORDS = {
     Verdict.PROVED: "proved",

@@ -39,7 +39,8 @@ def claim(name):
     """A box with the verdict on one claim, which unfolds to show its steps and all that it rests on."""
     finding = verification.verify(name)
     brief = finding.markdown(brief=True)
-    details = ["<details><summary>Details</summary>", finding.markdown().removeprefix(brief), "</details>"]
+    summary = f"<summary>Details of <code>{name}</code></summary>"
+    details = [f"<details>{summary}", finding.markdown().removeprefix(brief), "</details>"]
     return "\n\n".join([f":::{{container}} claim {finding.verdict.replace('_', '-')}", brief, *details, ":::"])
 
 

@@ -81,3 +81,13 @@ def test_a_predicate_for_single_models_works():
 def test_bad_input(predicate, arguments, complaint):
     with pytest.raises(bt.InputError, match=complaint):
         falsify(predicate, "squared", **arguments)
+
+
+def test_the_poison_that_is_drawn_fits_unbalanced_classes():
+    found = falsify(lambda s: s.phi < 0.2, "squared", models=200, intercept=True, positive=(0.1, 0.9))
+    assert 0.2 <= found.arguments["phi"] <= 1 - found.arguments["positive"]
+
+
+def test_a_mistyped_argument_is_named():
+    with pytest.raises(bt.InputError, match=r"falsify takes .* not 'alpah'"):
+        falsify(lambda s: s.h_v > 0, alpah=(1, 2))
