@@ -16,8 +16,8 @@ from backdoor_theory.validation import Floats, numbers
 RATES = ("attack_success", "clean_accuracy")
 #: The parameters come first, in the order in which they are tried as the axes of a map.
 LABELS = {
-    "n": "training samples $n$",
     "kappa": r"features per sample $\kappa$",
+    "n": "training samples $n$",
     "lam": r"penalty $\lambda$",
     "phi": r"poisoned share $\phi$",
     "alpha": r"training trigger strength $\alpha$",
@@ -111,6 +111,8 @@ def phase(
         _named(role, _varying(known, axis) if given is None else given, known)
         for role, given, axis in [("x", x, 1), ("y", y, 0)]
     )
+    if name in ("alpha", "lam") and "interior" in known:  # an end of the range that was searched is no optimum
+        values = np.where(known["interior"], values, np.nan)
     shown = np.ma.masked_invalid(values)
     if not shown.count():
         raise InputError("there is nothing to draw: no point has a finite value")
@@ -132,8 +134,8 @@ def phase(
         if low < high:
             chosen = ticks.tick_values(low, high) if levels is None else np.sort(levels)
             lines = axes.contour(across, up, shown, chosen, colors="white", linewidths=0.9)
-            for label in axes.clabel(lines, fmt=text, fontsize=8):
-                label.set_path_effects([withStroke(linewidth=1.5, foreground=GREY)])
+            for label in axes.clabel(lines, fmt=text, fontsize=8, colors="black"):
+                label.set(path_effects=[withStroke(linewidth=2.5, foreground="white")], clip_on=False)
     return figure
 
 

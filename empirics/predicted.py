@@ -66,13 +66,14 @@ class Prediction:
         for name, heading in HEADINGS.items():
             cells[heading] = [str(x) if self.curve.digits else f"{x:#.4g}" for x in columns[name].tolist()]
             if sampled and name in UNCERTAIN:
-                errors = columns[f"{name}_uncertainty"].tolist()
-                cells[heading] = [f"{x} ± {error:<7.2g}" for x, error in zip(cells[heading], errors, strict=True)]
+                errors = [f"{error:#.2g}".rstrip(".") for error in columns[f"{name}_uncertainty"].tolist()]
+                width = max(map(len, errors))
+                cells[heading] = [f"{x} ± {error:{width}}" for x, error in zip(cells[heading], errors, strict=True)]
         if self.curve.digits:  # a table would break the numbers across lines
             rows = zip(*cells.values(), strict=True)
             body = "\n\n".join("\n".join(map("{:16}{}".format, cells, row)) for row in rows)
         else:
-            line = "".join(f"{{:>{max(map(len, [heading, *column])) + 3}}}" for heading, column in cells.items())
+            line = "".join(f"{{:>{max(map(len, [heading, *column])) + 2}}}" for heading, column in cells.items())
             body = "\n".join([line.format(*cells), *map(line.format, *cells.values())])
         lines = [*self.heading(), "", body, "", *map(printable, self.remarks()), *self._findings()]
         if sampled:
@@ -108,7 +109,7 @@ class Prediction:
     def _text(self, point: Solution, name: str) -> str:
         value = point.columns()[name][0]
         text = point.text(value) if point.digits else f"{value:.4g}"
-        return f"{text} ± {point.uncertainty(name):.2g}" if point.geometry.sample and name in UNCERTAIN else text
+        return f"{text} ± {point.uncertainty(name):#.2g}" if point.geometry.sample and name in UNCERTAIN else text
 
     def _columns(self, solution: Solution) -> dict[str, np.ndarray]:
         """Floats, or with ``--digits`` decimals, which print every digit."""

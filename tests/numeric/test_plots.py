@@ -42,3 +42,10 @@ def test_a_sample_gets_a_band_of_two_standard_errors():
     s = bt.solve(geometry, "squared", n=400, lam=1, phi=0.1, alpha=[0, 1, 2])
     (band,) = bt.plots.curves(s).axes[2].collections
     assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(max(s.h_v + 2 * s.uncertainty("h_v")))
+
+
+def test_a_map_keeps_kappa_and_leaves_out_points_without_a_peak():
+    grid = {"kappa": np.linspace(0, 3, 4), "phi": np.linspace(0, 0.4, 3)[:, None]}
+    axes = bt.plots.phase(bt.peak(bt.Geometry.isotropic(200), loss="squared", lam=0.1, **grid), "alpha").axes[0]
+    assert "kappa" in axes.get_xlabel()
+    assert axes.collections[0].get_array().mask.tolist() == [[True] * 4, [False] * 4, [False] * 4]

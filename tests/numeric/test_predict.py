@@ -38,7 +38,7 @@ def data(tmp_path, monkeypatch):
 def test_the_default_is_the_papers_setting():
     setting = {"n": 9600, "lam": 1e-4, "phi": 0.05}
     top = bt.peak(bt.Geometry.cifar10(), "attack_success", **setting)
-    height = f"{top.attack_success():.4g} ± {top.uncertainty('attack_success'):.2g}"
+    height = f"{top.attack_success():.4g} ± {top.uncertainty('attack_success'):#.2g}"
     assert f"Attack success peaks at α = {top.alpha:.4g}, where it is {height}." in run("").stdout
     rows = list(csv.DictReader(run("--format csv").stdout.splitlines()))
     expected = bt.solve(bt.Geometry.cifar10(), alpha=np.linspace(0, 1.5, 16), **setting)
