@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -46,6 +46,16 @@ class Loss:
     def jumps(self) -> list[Kink]:
         """The kinks at which L′ jumps, so that L″ has a point mass."""
         return [kink for kink in self.kinks if kink.before != kink.after]
+
+    @property
+    def least_at_zero(self) -> bool:
+        """Whether the margin 0 has the least loss, so that training stays at θ = 0."""
+        return bool((self.derivatives(np.array([0, 1e-300]))[0] == 0).any())
+
+    @cached_property
+    def keeps_falling(self) -> bool:
+        """Whether L′ stays below some negative number, so that large margins are rewarded without bound."""
+        return bool(self.decreasing and self.derivatives(np.array([1e200]))[0][0] < -1e-100)
 
     @staticmethod
     def of(loss: "str | Loss") -> "Loss":

@@ -25,7 +25,8 @@ class Attack:
     def of(name: str) -> "Attack":
         """The attack of that name."""
         if not isinstance(name, str) or name not in ATTACKS:
-            raise InputError(f"attack must be one of {', '.join(ATTACKS)}; got {name!r}")
+            hint = ". For leaning poison, take relabel and give lean" if str(name) == "leaning" else ""
+            raise InputError(f"attack must be one of {', '.join(ATTACKS)}; got {name!r}{hint}")
         return ATTACKS[name]
 
     def shift(self, alpha: Any, lean: Any) -> tuple[Any, Any]:

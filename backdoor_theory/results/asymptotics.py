@@ -22,7 +22,8 @@ def large_alpha_h_v(
     geometry: Geometry,
     loss: str | Loss = "logistic",
     *,
-    n: Any,
+    n: Any = None,
+    kappa: Any = None,
     lam: Any,
     phi: Any,
     alpha: Any,
@@ -39,7 +40,8 @@ def large_alpha_h_v(
     """
     require("alpha", numbers("alpha", alpha), lambda a: a > 0, "positive")
     require("phi", numbers("phi", phi), lambda a: a > 0, "positive")
-    limit = benign(geometry, loss, n=n, lam=lam, phi=phi, intercept=intercept, positive=positive, digits=digits)
+    model = {"n": n, "kappa": kappa, "lam": lam, "intercept": intercept, "positive": positive}
+    limit = benign(geometry, loss, phi=phi, digits=digits, **model)
     broadcast("alpha", alpha, limit.shape)
     working = (digits or 16) + 2 * GUARD
     with precision(working):

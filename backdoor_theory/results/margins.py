@@ -123,6 +123,7 @@ class Roc(NamedTuple):
 def roc(clean: Margins, poisoned: Margins, dropped: Array) -> Roc:
     """At the shares `dropped` of the clean rows, in doubles. Rows of equal loss are dropped in random order."""
     clean, poisoned, loss = clean._in_doubles(), poisoned._in_doubles(), clean._loss
+    # The loss falls up to the margin `best`. Beyond it, it stays constant, or rises if the loss is not decreasing.
     best = np.inf if loss.decreasing and not loss.lines[-1] else _bisect(lambda u: _slope(loss, u) >= 0, ())[1]
 
     def worse_than(u: Array) -> list[Array]:
@@ -135,6 +136,7 @@ def roc(clean: Margins, poisoned: Margins, dropped: Array) -> Roc:
             shares = [share + 1 - rows._below(mirror) for share, rows in zip(shares, (clean, poisoned), strict=True)]
         return [np.where(u < best, share, 1) for share in shares]
 
+    # The area is a quadrature over the share dropped. Where the shares jump, losses are tied, so it interpolates.
     nodes, weights = tanh_sinh(np.arange(81), 80, 6, 1.0)
     shares = np.r_[dropped, nodes].reshape(-1, *[1] * len(clean.shape))
     ends = _bisect(lambda u: worse_than(u)[0] >= shares, (len(shares), *clean.shape))

@@ -47,9 +47,9 @@ def peak(
 ) -> Solution:
     """The `Solution` at the α from 0 to `max_alpha` at which ``"h_v"`` or ``"attack_success"`` is largest.
 
-    The other arguments are those of `solve`, and `max_alpha` broadcasts with them. Where there is no interior peak,
-    `Solution.interior` is False and `Solution.alpha` is the better end of the range. Where θ = 0 at α = 0, attack
-    success jumps there, and the range starts at 1e-6.
+    The other arguments are those of `solve`, and `max_alpha` broadcasts with them. Only a named attack has an α, so
+    there is no `mixture`. Where there is no interior peak, `Solution.interior` is False and `Solution.alpha` is the
+    better end of the range. Where θ = 0 at α = 0, attack success jumps there, and the range starts at 1e-6.
     """
     if of not in CURVES:
         raise InputError(f"of must be 'h_v' or 'attack_success'; got {of!r}")
@@ -73,6 +73,8 @@ class Candidates(NamedTuple):
 def highest(problem: Problem, p: Parameters, curve: str, nan: bool) -> Solution:
     """The peak of `curve` between α = 0 and p["alpha"]."""
     shape, doubles, rounded = p.shape, problem.in_doubles(), p.map(floats) if problem.digits else p
+    if problem.loss.keeps_falling and np.any((rounded["alpha"] == np.inf) & (rounded["phi"] > 0)):
+        raise InputError("the slope of this loss does not tend to 0, so h_v grows without bound; give max_alpha")
     best = _search(doubles, rounded, curve)
     failed, at_end = best.ending == summits.FAILED, _end_is_higher(doubles, rounded, curve, best, nan)
     interior = best.interior & ~(failed | at_end)

@@ -84,7 +84,7 @@ _MAY_BE_INFINITE = {"n", "alpha", "max_alpha"}
 def _named_attack(attack: str | None, given: dict[str, Any]) -> tuple[Attack, tuple[int, ...]]:
     for name in ("phi", "alpha"):
         if name not in given:
-            raise InputError(f"{name} must be made of real numbers; give phi and alpha, or else a mixture")
+            raise InputError(f"{name} is missing; give phi and alpha, or else a mixture")
     given.setdefault("lean", 0)
     if isinstance(given.get("label_noise"), int | float) and not given["label_noise"]:
         del given["label_noise"]  # the solver then needs two components fewer

@@ -256,6 +256,8 @@ class Solution:
 
         `of` names a field, "clean_accuracy", "attack_success" (at `alpha_test`), "sigma2_terms" or "alpha". On an
         interior peak, α follows the peak as the other parameters change, so ``derivative("alpha", "phi")`` is dα*/dφ.
+        For a mixture, `wrt` may name a coefficient of a mean, as in ``"mixture[2].mean[1]"``.
+
         With ``digits=`` all digits are right. In doubles the error is about 1e-12 of the quantity over the parameter,
         and 1e-9 on a peak.
         """

@@ -38,6 +38,7 @@ def blanked(problem: Problem, roots: Roots, missing: Array) -> Roots:
     return roots._replace(fields=fields, error=np.where(missing, np.inf, roots.error))
 
 
+@np.errstate(invalid="ignore")
 def _refined(problem: Problem, p: Parameters, roots: Roots, index: Array) -> Roots:
     shape, kind = p.shape, object if problem.digits else float
     rows, error = roots.fields.rows(shape).astype(kind), np.broadcast_to(roots.error, shape).astype(kind).reshape(-1)

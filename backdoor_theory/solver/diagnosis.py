@@ -38,16 +38,17 @@ def explain(problem: Problem, p: Parameters, roots: Roots, indexed: bool = True)
     index = int(failed.argmax())
     name = p.name(index, indexed) + (f" and {failed.sum() - 1} more" if indexed and failed.sum() > 1 else "")
     point, regime = p.flat([index]), np.broadcast_to(roots.regime, p.shape).reshape(-1)[[index]]
-    if regime[0] & MAX_MARGIN and problem.has_identical_rows(point)[0]:
+    loss = problem.loss
+    may_fit_exactly = regime[0] & MAX_MARGIN or not loss.decreasing or loss.lines[-1]  # else the loss has no minimum
+    if point["lam"][0] == 0 and may_fit_exactly and problem.has_identical_rows(point)[0]:
         raise InputError(
-            f"lam=0 cannot be solved at {name}: the data are separable, and identical rows, of scale 0, lie exactly on "
-            "the margin of the max-margin classifier, where Theorem 1 does not determine their η. "
-            "Give a small lam, or those rows a small scale."
+            f"lam=0 cannot be solved at {name}, because of the identical rows, of scale 0. Once the model fits them "
+            "exactly, or has them on its margin, Theorem 1 does not determine their η. Give a small lam."
         )
-    if np.isnan(error.flat[index]):
+    if np.isnan(error.flat[index]) and not loss.least_at_zero:
         raise InputError(
-            f"lam=0 has no limit at {name}: θ grows without bound, as it does exactly at a threshold of κ, or where "
-            "some of the rows are separable and others are not. Give a small lam."
+            f"lam=0 has no limit at {name}: θ grows without bound. That happens, for example, exactly at a threshold "
+            "of κ, or where some of the rows are separable and others are not. Give a small lam."
         )
     last = roots.fields.map(lambda a: floats(np.broadcast_to(a, p.shape).reshape(-1)[[index]]))
     residual = residuals(problem, point, regime, last)[0]
@@ -62,7 +63,7 @@ def _advice(problem: Problem) -> str:
         return "Try more nodes, or the default quadrature."
     if problem.intercept and problem.loss.jumps:
         return "With this loss and unequal classes the best model can be a constant, θ = 0, for which τ is infinite."
-    if problem.loss.derivatives(np.zeros(1))[0][0] == 0:
+    if problem.loss.least_at_zero:
         return "Its slope at 0 is 0, so training never leaves θ = 0."
     return "It is most reliable at a finite n with lam from 1e-7 to 100. With errors='nan', other points are returned."
 

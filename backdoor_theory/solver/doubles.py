@@ -41,7 +41,7 @@ def _with_limit(
     if not problem.loss.decreasing:  # the margin of the poisoned rows must stay finite, which forces h_v to 0
         rows, _, notes = solve_rows(problem, p, regime + PINS * limit, start)
         return rows, notes, regime + PINS * limit
-    if problem.loss.derivatives(np.array([1e200]))[0][0] < -1e-100:
+    if problem.loss.keeps_falling:
         raise InputError("alpha=inf has no limit for this loss, whose slope does not tend to 0")
     # The poisoned rows cost no loss if h_v ≥ 0. So solve without them, and again with h_v = 0 where that gives h_v < 0.
     rows, _, notes = solve_rows(problem, p, regime, start)

@@ -138,7 +138,10 @@ def _note_reliability(task: Task, work: Workspace, sums: correction.Sums, row: A
 
 @compilable
 def _usable(settings: Array, point: int, known: int) -> int:
-    """How many of the `known` roots before `point` lie on a smooth path to it, or −1 if even the last is far off."""
+    """How many of the `known` roots before `point` lie on a smooth path to it.
+
+    −1 means that the last root is too far off to start from. It is still kept, since it may begin a smooth path.
+    """
     if not known:
         return 0
     smooth, near = known > 1, True

@@ -19,7 +19,7 @@ SCAN = np.r_[0, np.geomspace(1e-4, 1e4, 41), np.inf]  # of α, in units of the l
 def regime(problem: Problem, p: Parameters) -> Regime:
     """MAX_MARGIN where λ = 0 and a decreasing loss meets separable data."""
     loss, g = problem.loss, problem.geometry
-    if not loss.decreasing:
+    if not loss.decreasing or loss.least_at_zero:
         return 0
     inverse_n = np.broadcast_to(problem.inverse_n(p), p.shape)
     # The threshold is at most Cover's 1/2, unless identical rows contradict each other.

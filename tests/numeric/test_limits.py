@@ -5,6 +5,7 @@ import math
 import mpmath
 import numpy as np
 import pytest
+import sympy
 from scipy.optimize import linprog
 from sklearn.svm import SVC
 
@@ -164,8 +165,14 @@ def test_identical_rows_with_both_labels_are_never_separable(intercept):
     assert s.h_mu == pytest.approx(math.log(9), rel=1e-12)
 
 
-@pytest.mark.parametrize("scale", [0, 1])
-def test_identical_rows_on_the_margin_are_refused_with_the_cause(scale):
+@pytest.mark.parametrize(("loss", "scale"), [("logistic", 0), ("logistic", 1), ("squared", 1)])
+def test_identical_rows_on_the_margin_are_refused_with_the_cause(loss, scale):
     rows = [Component(0.5, 1, (1, 0), scale), Component(0.45, -1, (-1, 0), scale), Component(0.05, 1, (-1, 3), 0)]
-    with pytest.raises(bt.InputError, match="identical rows, of scale 0, lie exactly on the margin"):
-        bt.solve(PLAIN, kappa=2, lam=0, mixture=rows, intercept=True)
+    with pytest.raises(bt.InputError, match="because of the identical rows, of scale 0"):
+        bt.solve(PLAIN, loss, kappa=2, lam=0, mixture=rows, intercept=True)
+
+
+def test_the_perceptron_loss_does_not_give_the_max_margin_classifier():
+    perceptron = bt.Loss.from_expression(sympy.Max(0, -sympy.Symbol("t")))
+    with pytest.raises(bt.ConvergenceError, match="never leaves θ = 0"):
+        bt.solve(PLAIN, perceptron, kappa=1, lam=0, **ATTACK)

@@ -256,7 +256,7 @@ def test_an_svm_that_is_constant_raises():
         ({"phi": "0x0"}, "phi must be made of real numbers"),
         ({"phi": "0.50000000000000000001", "digits": 30}, "phi must be at most"),
         ({"alpha": 1j}, "alpha must be made of real numbers"),
-        ({"alpha": None}, "alpha must be made of real numbers"),
+        ({"alpha": None}, "alpha is missing"),
         ({"alpha": []}, "points"),
         ({"alpha": [1, 2], "n": [1, 2, 3]}, r"n \(3,\), alpha \(2,\)"),
         ({"alpha": np.ones(10**5), "n": np.ones((10**5, 1))}, "points"),
