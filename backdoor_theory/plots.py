@@ -14,7 +14,7 @@ from backdoor_theory.style import BLUE, GREEN, GREY, RED, figure_style
 from backdoor_theory.validation import Floats, numbers
 
 RATES = ("attack_success", "clean_accuracy")
-#: The parameters come first, in the order in which they are tried as the axes of a map.
+# The parameters come first, in the order in which they are tried as the axes of a map.
 LABELS = {
     "kappa": r"features per sample $\kappa$",
     "n": "training samples $n$",

@@ -95,7 +95,10 @@ def predict(
         del setting["phi"]
         least = bt.least_poison(geometry, success=least_poison, **setting)
         if not least.converged:
-            raise click.ClickException(f"no share of poison reaches an attack success of {least_poison}")
+            raise click.ClickException(
+                f"no share of poison reaches an attack success of {least_poison} with a test trigger of strength "
+                f"{setting['alpha_test']}. Try a larger --alpha-test."
+            )
         setting["phi"] = least.phi
     # A long curve loads the compiled solver, so it comes before the peaks, which then use that too.
     curve = bt.solve(geometry, alpha=strengths, **setting) if strengths else None

@@ -230,7 +230,7 @@ class Geometry:
         return directions
 
     def draw(
-        self, n: int, rng: np.random.Generator | int | None = None, dtype: type[np.floating] = np.float64
+        self, n: int, rng: np.random.Generator | int | None = None, dtype: Any = "float64"
     ) -> tuple[NDArray[np.floating], NDArray[np.int_]]:
         """`n` clean rows from N(y·μ, C), and their labels y = ±1. The classes are interleaved in their shares."""
         n = whole("n", n, 1, np.inf)

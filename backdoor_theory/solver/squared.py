@@ -12,6 +12,7 @@ from backdoor_theory.solver.problem import PINS, Parameters, Problem, everywhere
 from backdoor_theory.solver.roots import Fields, Roots, squared_sums
 
 POINTS = 16_384  # at a time, so that the temporary arrays stay in the processor's cache
+LEAST_TAU_R = 1e-100  # below this, a power of τR can underflow
 
 
 @np.errstate(all="ignore")
@@ -41,19 +42,19 @@ def closed_form(problem: Problem, p: Parameters) -> Roots:
 
 def _isotropic(s: float, p: int, gram: Array, lam: Array, *setting: Array) -> list[Array]:
     """τ, δ and the `_fields` for C = s·I, where R = 1/(λ + τs) is a number and the vectors have this Gram matrix."""
-    # Eq 12 is then a quadratic in τ. Its root is written in two ways, so that neither cancels.
+    # Eq 12 is then s·τ² + b·τ − λ = 0. Of the two ways to write its root, one never cancels.
     kappa = p * setting[-1]
     b = lam + s * (kappa - 1)
-    far = abs(b) + np.sqrt(b * b + 4 * s * lam)
-    tau = np.where(b > 0, 2 * lam / far, far / (2 * s))
+    q = abs(b) + np.sqrt(b * b + 4 * s * lam)
+    tau = np.where(b > 0, 2 * lam / q, q / (2 * s))
     R = 1 / (lam + tau * s)
     # The formulas hold τ only in products with R. So they take τR, and the sums without their factors R, which are
     # then the same at all points. That multiplies γ by R², and w and η by R.
-    entries = gram[0, 0], gram[0, 1], gram[1, 1]
-    *unscaled, gamma, w_mu, w_v, eta_plus, eta_minus, eta2 = _fields(
-        *setting, tau * R, p * s * s, *entries, *(s * entry for entry in entries)
-    )
-    return [tau, kappa * s * R, *unscaled, gamma / R / R, *(x / R for x in (w_mu, w_v, eta_plus, eta_minus, eta2))]
+    G, tau_R = (gram[0, 0], gram[0, 1], gram[1, 1]), tau * R
+    sigma2, h_mu, h_v, error, gamma, *w_and_eta = _fields(*setting, tau_R, p * s * s, *G, *(s * entry for entry in G))
+    if tau_R.min() < LEAST_TAU_R:
+        error = np.where(tau_R < LEAST_TAU_R, 1, error)  # so those points are solved again with more digits
+    return [tau, kappa * s * R, sigma2, h_mu, h_v, error, gamma / R / R, *(value / R for value in w_and_eta)]
 
 
 def _fields(phi: Any, alpha: Any, positive: Any, inverse_n: Any, tau: Any, *sums: Any) -> list[Array]:
@@ -73,7 +74,7 @@ def _fields(phi: Any, alpha: Any, positive: Any, inverse_n: Any, tau: Any, *sums
         tau=tau, rho=rho, slack=slack, g_vv=g_vv, a_vv=a_vv, a_wv=a_wv, a_ww=a_ww, eta_mu=w_mu, h_v=h_v, misfit=misfit
     )
     # Three differences can cancel: the two determinants for a trigger close to the mean, and 1 − ρ near p = n.
-    growth = abs(g_mumu * g_vv) / (abs(Delta_G) + tiny(tau)) + abs(a_mumu) / (abs(a_ww) + tiny(tau)) + 1 / slack
+    growth = abs(g_mumu * g_vv) / (abs(Delta_G) + tiny(tau)) + abs(a_mumu) / (abs(a_ww) + tiny(tau)) + 1 / abs(slack)
     eta_plus = eta1 * (positive / (1 - phi))
     error = 4 * epsilon(tau) * np.minimum(growth, 1e100)
     return [sigma2, h_mu, h_v, error, gamma, w_mu, w_v, eta_plus, eta1 - eta_plus, eta2]

@@ -287,5 +287,11 @@ def test_the_root_for_one_eigenvalue_agrees_with_the_general_solver():
     ours, general = (bt.solve(g, "squared", closed_form=choice, **setting) for choice in (True, False))
     for name in ("tau", "gamma", "delta", "eta", "h", "sigma2"):
         np.testing.assert_allclose(getattr(ours, name), getattr(general, name), rtol=1e-11)
+    huge_lam = bt.solve(g, "squared", n=30, lam=1e200, phi=0.1, alpha=2)  # θ is about 0, so f = 1
+    assert (huge_lam.tau, huge_lam.gamma, huge_lam.eta2) == pytest.approx((1, 1, 0.1))
+    wide = bt.Geometry.from_spectrum([1e30, 1e30], [1, 0.5], [0.6, 0.8], [1, 99])  # at p = n, 1 − ρ is all rounding
+    at_threshold = {"n": 100, "lam": [1e-20, 1], "phi": 0.1, "alpha": 2}
+    rough, exact = (bt.solve(wide, "squared", digits=digits, **at_threshold).sigma2 for digits in (None, 15))
+    np.testing.assert_allclose(rough, exact.astype(float), rtol=1e-10)
     many = bt.solve(g, "squared", n=30, lam=np.r_[np.full(20_000, 1e-6), 1], phi=0.1, alpha=2)  # more than one block
     np.testing.assert_allclose(many.eta[-2:], ours.eta[0, :2, 0], rtol=1e-14)
