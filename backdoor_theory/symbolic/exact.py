@@ -51,6 +51,7 @@ def value(expression: Expr, at: Mapping[Expr, Expr]) -> Expr:
     roots = [*number.atoms(LongRoot), *(power for power in number.atoms(sympy.Pow) if not power.exp.is_Integer)]
     if len(roots) != 1 or isinstance(number, Phi):
         return number
+    # Clear the root from the denominator, by multiplying above and below by its conjugate.
     negated = {roots[0]: -roots[0]}
     top, bottom = number.as_numer_denom()
     number = (top * bottom.xreplace(negated)).expand() / (bottom * bottom.xreplace(negated)).expand()

@@ -76,13 +76,14 @@ class Chart:
                     return self._substitution(i, old_kind, rest * t, bottom, times(other, power(tree, -1)))
         return None
 
-    def solutions(self, h: PolyElement, tree: Tree) -> "Iterator[Substitution]":
-        """The ways to eliminate a variable by the equality `h` = 0, where `h` is written `tree`."""
+    def solution(self, h: PolyElement, tree: Tree) -> "Substitution | None":
+        """A way to eliminate a variable by the equality `h` = 0, where `h` is written `tree`."""
         for i, slope, rest in _linear_parts(h):
             for sign in (1, -1):
                 if self.visibly(sign * slope) is Kind.POSITIVE:
                     zero = times(str(sign), tree, power(self.tree(sign * slope), -1))
-                    yield Substitution(i, -sign * rest, sign * slope, zero, self, self.names[i])
+                    return Substitution(i, -sign * rest, sign * slope, zero, self, self.names[i])
+        return None
 
     def _substitution(self, i: int, kind: Kind, top: PolyElement, bottom: PolyElement, tree: Tree) -> "Substitution":
         names = (*self.names[:i], f"#{self.depth + 1}", *self.names[i + 1 :])

@@ -40,7 +40,10 @@ class Landscape:
         return bool(self.heights.min() < -1e-9)
 
     def descend(self, clock: Clock) -> "Landscape":
-        """Move each start downhill, by Newton steps that ignore the sign of the curvature."""
+        """Move each start downhill, by Newton steps that ignore the sign of the curvature.
+
+        `reach` limits the length of a step. It doubles after a step that goes down, and shrinks after any other.
+        """
         reach = np.full(STARTS, 2.0)
         for _ in range(STEPS):
             clock.tick()

@@ -128,9 +128,7 @@ class Region:
         if self.functions(fact.p) or -1 in fact.signs:
             return None
         if fact.signs == {0}:
-            steps = [] if self.is_case else list(self.chart.solutions(fact.p, fact.tree))
-            # Prefer a solution that visibly has the sign of the variable that it replaces.
-            step = max(steps, key=lambda s: self.chart.visibly(s.top) >= self.chart.kinds[s.index], default=None)
+            step = None if self.is_case else self.chart.solution(fact.p, fact.tree)
         else:
             step = self.chart.substitution(fact.p, Kind.of(fact.signs), fact.tree)
         if step:

@@ -26,7 +26,6 @@ from verification.prover.products import Algebra
 
 Squares = list[tuple[PolyElement, PolyElement]]  # weights and roots
 Exponents = tuple[int, ...]
-Groups = dict[Exponents, list[Exponents]]  # monomials by the parity of their exponents
 System = dict[int, dict[int, Any]]  # the sparse rows of linear equations by their pivots, with the right side last
 
 #: The most lattice points to consider, rows of one Gram matrix, and entries of all the matrices together.
@@ -65,7 +64,7 @@ def _search(p: PolyElement, chart: Chart, goal: Kind, clock: Clock) -> Tree | No
             {m: c * math.prod(t ** (e * direction) for t, e in zip(twos, m, strict=True)) for m, c in q.items()}
         )
 
-    target, blocks = rescaled(p, 1) * level, _blocks(p, chart, clock)
+    target, blocks = rescaled(p, 1) * level, _blocks(p, chart)
     if not all(QQ(1, 10**12) < abs(c) < 10**12 for c in target.values()):
         return None
     # Plain squares alone make a smaller and better conditioned problem, so they are tried first.
@@ -88,18 +87,20 @@ def _decompositions(target: PolyElement, blocks: list[Block], clock: Clock) -> I
         yield from _decompositions(target, smaller, clock)
 
 
-def _blocks(p: PolyElement, chart: Chart, clock: Clock) -> list[Block]:
+def _blocks(p: PolyElement, chart: Chart) -> list[Block]:
     """One block for each parity of exponents, such as x·(squares). There are none if the program would be too large."""
     groups = defaultdict(list)
     for exponents in _newton_polytope(p, chart):
         groups[tuple(e % 2 for e in exponents)].append(exponents)
+    sizes = [len(group) for group in groups.values()]
+    if max(sizes, default=0) > MOST_BASIS or sum(math.comb(size + 1, 2) for size in sizes) > MOST_ENTRIES:
+        return []
     blocks = []
-    for parity, group in _pruned(groups, p, clock).items():
+    for parity, group in groups.items():
         # Positive monomials are factored last, where their squares show that the sum is never zero.
         roots = [p.ring({tuple(e // 2 for e in m): 1}) for m in sorted(group, key=chart.monomial)]
-        blocks += [Block(p.ring({parity: 1}), roots)] if roots else []
-    fits = all(len(b.basis) <= MOST_BASIS for b in blocks) and sum(len(b.pairs) for b in blocks) <= MOST_ENTRIES
-    return blocks if fits else []
+        blocks.append(Block(p.ring({parity: 1}), roots))
+    return blocks
 
 
 def _newton_polytope(p: PolyElement, chart: Chart) -> list[Exponents]:
@@ -112,17 +113,6 @@ def _newton_polytope(p: PolyElement, chart: Chart) -> list[Exponents]:
     for direction in np.vstack([normals, -normals, np.random.default_rng(0).integers(-2, 3, (300, len(steps)))]):
         points = points[points @ direction <= (support @ direction).max() + 1e-9]
     return list(map(tuple, points[~(points % steps).any(axis=1)].tolist()))
-
-
-def _pruned(groups: Groups, p: PolyElement, clock: Clock) -> Groups:
-    """Drop each monomial that is neither a term of `p` nor midway between two others. Its square must have weight 0."""
-    clock.tick()
-    if sum(len(group) ** 2 for group in groups.values()) > 100 * MOST_ENTRIES:
-        return {}
-    pairs = (pair for group in groups.values() for pair in itertools.combinations(group, 2))
-    useful = {tuple((i + j) // 2 for i, j in zip(*pair, strict=True)) for pair in pairs} | set(p)
-    kept = {parity: [m for m in group if m in useful] for parity, group in groups.items()}
-    return kept if kept == groups else _pruned(kept, p, clock)
 
 
 def _equations(target: PolyElement, blocks: list[Block], clock: Clock) -> System | None:

@@ -4,7 +4,6 @@ from itertools import pairwise
 
 import sympy
 from sympy import Add, Expr, Mul, count_ops
-from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.simplify.fu import TR8
 
 from backdoor_theory.losses.expression.algebra import centres, expand, is_small
@@ -20,12 +19,8 @@ def equal_forms(formula: Expr) -> list[Expr]:
     for side in 1, -1:
         tail = Tail(side)
         tidy = tail.tidied(tail.factor(formula))
-        linear = tail.tidied(tidy.replace(Log1p, lambda x: x / (1 + Share(x))))
-        found += [tidy, tail.factor(linear), tail.scaled(linear)]
-        if not formula.has(sympy.exp, HyperbolicFunction, sympy.erf, sympy.erfc, sympy.sin, sympy.cos):
-            tail = Tail(1)  # in the variable log|t|, powers become exponentials
-            stretched = tail.scaled(tail.tidied(formula.xreplace({t: side * sympy.exp(t)})))
-            found.append(stretched.xreplace({t: Log1p(side * t - 1)}))
+        without_logs = tail.tidied(tidy.replace(Log1p, lambda x: x / (1 + Share(x))))
+        found += [tidy, tail.scaled(without_logs)]
     return _usable(found)
 
 
