@@ -39,7 +39,10 @@ def read_array(path: Path, name: str) -> NDArray[Any]:
         if not found and name == "x":
             found = [key for key, shape in shapes.items() if fold(key) not in ("trigger", "y") and len(shape) > 1]
         if len(found) != 1:
-            raise InputError(f"It needs one array called {name!r}, but has {listing(list(shapes)) or 'none'}.")
+            raise InputError(
+                f"It needs one array called {name!r}, but has {listing(list(shapes)) or 'none'}. "
+                f"numpy.savez(file, {name}=...) gives an array that name."
+            )
         with zipfile.ZipFile(path) as archive:
             return _read(archive.open(f"{found[0]}.npy"))
 

@@ -36,6 +36,11 @@ class DataFile:
     #: Every row and column of a table, as it was read.
     table: Table | None = None
 
+    @property
+    def row_numbers(self) -> NDArray[np.intp]:
+        """The number of each row: in a table as a spreadsheet would show it, and in any other file from 1."""
+        return self.table.frame.index.to_numpy()[self.rows] if self.table else self.rows + 1
+
 
 def read_data(path: str | os.PathLike[str], reading: Reading | None = None, **options: Any) -> DataFile:
     """Read features and labels from a file, in the format that its extension names.
@@ -44,6 +49,8 @@ def read_data(path: str | os.PathLike[str], reading: Reading | None = None, **op
     """
     path, reading = Path(path), replace(reading or Reading(), **options)
     with naming(path):
+        if reading.sheet and format_of(path) != "workbook":
+            raise InputError("--sheet needs a workbook, such as an .xlsx file.")
         return _from_arrays(path, reading) if format_of(path) in ("array", "libsvm") else _from_table(path, reading)
 
 
@@ -125,7 +132,7 @@ def _from_arrays(path: Path, reading: Reading) -> DataFile:
 
 def _from_table(path: Path, reading: Reading) -> DataFile:
     if reading.label is None:
-        raise InputError("--label must name the column of labels.")
+        raise InputError("--label must name the column of labels. A LIBSVM file needs the extension .libsvm instead.")
     table = tables.read_table(path, str(reading.label), reading)
     x, y, notes = _features_and_labels(table, reading)
     complete = np.ones(len(x), bool)
@@ -149,6 +156,8 @@ def _features_and_labels(table: Table, reading: Reading) -> tuple[pd.DataFrame, 
     label, *ignored = (
         tables.position(frame, str(name), reading.no_header) for name in [reading.label, *reading.ignore]
     )
+    if label in ignored:
+        raise InputError(f"Column {frame.columns[label]!r} holds the labels, so --ignore cannot leave it out.")
     y = frame.iloc[:, label]
     if table.marks.decimal == ",":
         y = y.replace(r"^\s*([-+]?\d+),(\d+)\s*$", r"\1.\2", regex=True)

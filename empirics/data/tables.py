@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
 MAX_WORKBOOK_BYTES = 2**29
 MAX_SHEET_CELLS = 20_000_000
-INDEX_NAMES = {"id", "index"}
+INDEX_NAME = re.compile(r"(?i:(.*[\W_])?id|index|row[\W_]?names?)|.*[a-z]I[dD]")  # such as patient_id or PassengerId
+DISTINCT_IDS = 0.9  # the share of such a column's values that must differ, as a few subjects may have several rows
+SCALARS = ("integer", "floating", "string")
 NO_NAME = re.compile(r"|unnamed: \d+|__index_level_\d+__")
 
 
@@ -40,7 +42,15 @@ def read_table(path: Path, key: str, reading: Reading) -> Table:
         frame = frame.dropna(how="all")
     if frame.empty:
         raise InputError("There are no rows under the header.")
+    _refuse_repeated_header(frame)
     return replace(table, frame=frame)
+
+
+def _refuse_repeated_header(frame: pd.DataFrame) -> None:
+    if frame.shape[1] > 1 and infer_dtype(frame.iloc[:, -1]) in ("string", "mixed", "mixed-integer"):
+        candidates = frame[frame.iloc[:, -1].astype(str) == frame.columns[-1]].fillna("").astype(str)
+        if len(repeats := candidates.index[(candidates == frame.columns).all(axis=1)]):
+            raise InputError(f"Row {repeats[0]} repeats the header, as if two files had been joined. Delete that row.")
 
 
 def position(frame: pd.DataFrame, name: str, numbered: bool = False) -> int:
@@ -53,25 +63,37 @@ def position(frame: pd.DataFrame, name: str, numbered: bool = False) -> int:
     found = [int(i) for i in columns.get_indexer_for([name]) if i >= 0]
     found = found or [i for i, column in enumerate(columns) if fold(column) == fold(name)]
     if len(found) != 1:
-        raise InputError(f"{len(found) or 'No'} columns are called {name!r}. The columns are {listing(list(columns))}.")
+        count = f"{len(found)} columns are" if found else "No column is"
+        raise InputError(f"{count} called {name!r}. The columns are {listing(list(columns))}.")
     return found[0]
 
 
 def index_columns(frame: pd.DataFrame) -> Iterator[int]:
     """The positions of the columns that only number or name the rows, and of empty ones that have no name."""
-    for i, name in enumerate(map(fold, frame.columns)):
-        unnamed = NO_NAME.fullmatch(name)
-        if not (unnamed or i == 0 or name in INDEX_NAMES):
-            continue
-        cells = frame.iloc[:, i]
-        if unnamed and cells.isna().all():
+    for i, name in enumerate(frame.columns):
+        if NO_NAME.fullmatch(fold(name)):
+            found = frame.iloc[:, i].isna().all() or _identifies_rows(frame.iloc[:, i], distinct=1)
+        elif INDEX_NAME.fullmatch(name):
+            found = _identifies_rows(frame.iloc[:, i], DISTINCT_IDS)
+        else:
+            found = i == 0 and _counts_rows(frame.iloc[:, i])
+        if found:
             yield i
-        elif infer_dtype(cells) in ("integer", "floating", "string") and cells.notna().all() and cells.is_unique:
-            values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
-            whole, words = (values == values.round()).all(), np.isnan(values).all()
-            counts_rows = whole and values[0] in (0, 1) and (np.diff(values) == 1).all()
-            if counts_rows or ((unnamed or name in INDEX_NAMES) and (whole or words)):
-                yield i
+
+
+def _identifies_rows(cells: pd.Series, distinct: float) -> bool:
+    """Whether the cells are all whole numbers or all words, and at least the share `distinct` of them differ."""
+    if infer_dtype(cells) not in SCALARS or cells.isna().any() or cells.nunique() < distinct * len(cells):
+        return False
+    values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+    return bool((values == values.round()).all() or np.isnan(values).all())
+
+
+def _counts_rows(cells: pd.Series) -> bool:
+    if infer_dtype(cells) not in SCALARS:
+        return False
+    values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+    return bool(values[0] in (0, 1) and (np.diff(values) == 1).all())
 
 
 @contextmanager

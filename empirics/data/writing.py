@@ -23,7 +23,7 @@ def check_copy(source: Path, output: Path, reading: Reading) -> None:
     check_outputs([output], [source, reading.label])
     with naming(source):
         kind = format_of(source)
-    allowed = {{"workbook": ".xlsx", "array": ".npz"}.get(kind, extension(source))}
+    allowed = {{"workbook": ".xlsx", "array": ".npz"}.get(kind, extension(source) or ".csv")}
     if kind not in ("array", "libsvm") and ".tsv" not in allowed:
         allowed.add(".csv")
     with naming(output, "write"):
@@ -38,9 +38,8 @@ def write_without(data: DataFile, rows: ArrayLike, output: Path) -> None:
     Every column stays, and so do rows that ``--drop-missing`` passed over. Text files are copied line by line.
     """
     check_copy(data.path, output, data.reading)
-    kind, dropped = format_of(data.path), data.rows[np.asarray(rows, int)]
-    # A table's rows have the numbers that a spreadsheet would show, and any other file's count from 1.
-    numbers = set((data.table.frame.index[dropped] if data.table else dropped + 1).tolist())
+    kind, rows = format_of(data.path), np.asarray(rows, int)
+    dropped, numbers = data.rows[rows], set(data.row_numbers[rows].tolist())
     with naming(output, "write"):
         if data.table and kind != format_of(output):
             frame = data.table.frame.drop(index=list(numbers))

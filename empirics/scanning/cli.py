@@ -22,13 +22,13 @@ def _shape(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.argument("file", type=INPUT)
 @file_options
 @click.option("--cleaned", type=OUTPUT, help="Write a copy of FILE without the rows to drop.")
-@click.option("--scores", type=OUTPUT, help="Write every row's position, label and score as CSV.")
+@click.option("--scores", type=OUTPUT, help="Write each row's position from 0, its label and its score, as CSV.")
 @click.option("--picture", type=OUTPUT, help="Draw the trigger, if there is one, as .png, .pdf or .svg.")
 @click.option("--image-shape", callback=_shape, help="The shape of flattened images, such as 28,28, for --picture.")
 @click.option(
     "--C", "C", type=click.FloatRange(1e-12, 1e12), default=1.0, help="The C of the model that measures the effect."
 )
-@click.option("--standardise", is_flag=True, help="That model standardises its features.")
+@click.option("--standardise", "--standardize", is_flag=True, help="That model standardises its features.")
 @format_option()
 def scan(
     file: Path,
@@ -43,11 +43,12 @@ def scan(
 ) -> None:
     """Look for a backdoor that is already in your training data.
 
-    FILE holds features and labels, and is never changed. Rows are counted from 0, without the header. The exit
-    status is 1 on an alarm, 0 without one, and 2 for bad input.
+    FILE holds features and labels, and is never changed. The exit status is 1 on an alarm, 0 without one, and 2 for
+    bad input.
     """
     import numpy as np
 
+    from empirics.data.formats import format_of
     from empirics.data.reading import read_data
     from empirics.data.writing import check_copy, write_without
     from empirics.scanning import report, scanner
@@ -65,6 +66,7 @@ def scan(
     found = scanner.scan(data.features, data.labels, C=C, standardise=standardise)
     if cleaned:
         write_without(data, found.rows, cleaned)
+        click.echo(printable(f"Wrote {cleaned}, without {len(found.rows):,} of {len(data.rows):,} rows."), err=True)
     if scores:
         labels = np.array(data.labels.names)[data.labels.codes].tolist()
         drop = np.isin(np.arange(len(labels)), found.rows).astype(int)
@@ -75,7 +77,8 @@ def scan(
     if output_format == "json":
         click.echo(to_json(found.to_dict(data.rows)))
     else:
-        click.echo(found.summary(data.rows))
+        in_sheet = format_of(file) in ("text", "workbook")
+        click.echo(found.summary(data.row_numbers, "as a spreadsheet does") if in_sheet else found.summary(data.rows))
         if len(found.rows) and not cleaned:
             click.echo("\n--cleaned writes a copy of the file without these rows, and --scores lists every row.")
     click.get_current_context().exit(int(found.alarm))

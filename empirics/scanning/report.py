@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 VERSION = 1  # of the JSON
 LISTED_FEATURES, LISTED_SOURCES, LISTED_ROWS, PLOTTED_FEATURES = 5, 4, 12, 15
+REAL_RULE = "A real rule of the data, such as a category that fixes the label, looks the same. Check the trigger."
 NO_PROOF = "No alarm is not proof of clean data: clean-label, small and faint attacks can escape."
 
 
@@ -96,16 +97,18 @@ class Scan:
     def __str__(self) -> str:
         return self.summary(np.arange(len(self.scores)))
 
-    def summary(self, positions: NDArray[np.intp]) -> str:
-        """The text that ``print`` gives, in which each row is called by its entry of `positions`."""
+    def summary(self, positions: NDArray[np.intp], counted: str = "from 0") -> str:
+        """The text that ``print`` gives, in which each row is called by its entry of `positions`, `counted` so."""
         paragraphs = [self.headline()]
         for number, backdoor in enumerate(self.backdoors):
             paragraphs += [f"There is another backdoor: {_accusation(backdoor)}"] if number else []
             paragraphs.append(self._describe_trigger(backdoor))
         if len(self.rows):
-            paragraphs += [self._describe_rows(positions), self._describe_effect()]
-        text = "\n\n".join(textwrap.fill(printable(paragraph), 100) for paragraph in paragraphs)
-        return text if self.alarm else f"{text}\n\n{NO_PROOF}"
+            paragraphs.append(self._describe_rows(positions, counted))
+        blocks = [textwrap.fill(printable(paragraph), 100) for paragraph in paragraphs]
+        if len(self.rows):
+            blocks.append(self._effect_table())
+        return "\n\n".join([*blocks, REAL_RULE if self.alarm else NO_PROOF])
 
     def _leading_features(self, backdoor: Backdoor, count: int) -> list[int]:
         sizes = abs(backdoor.deviations)
@@ -120,7 +123,7 @@ class Scan:
         others = len(leading) - len(moves)
         return f"The trigger moves {', '.join(moves)}{f', and {others:,} more by less' if others else ''}."
 
-    def _describe_rows(self, positions: NDArray[np.intp]) -> str:
+    def _describe_rows(self, positions: NDArray[np.intp], counted: str) -> str:
         outliers = len(np.setdiff1d(self.rows, [row for backdoor in self.backdoors for row in backdoor.rows]))
         advice = f"Drop {_rows(len(self.rows))}."
         if outliers:
@@ -128,21 +131,22 @@ class Scan:
             advice = f"{start} {_rows(outliers)} far from all others and with a doubtful label."
         worst = positions[np.argsort(-self.scores, kind="stable")[: min(len(self.rows), LISTED_ROWS)]]
         more = ", …" if len(self.rows) > LISTED_ROWS else "."
-        return f"{advice} Counted from 0, and the most suspicious first: {', '.join(map(str, worst))}{more}"
+        return f"{advice} Counting rows {counted}, the most suspicious are {', '.join(map(str, worst))}{more}"
 
-    def _describe_effect(self) -> str:
-        before, after = self.effect.before, self.effect.after
-        text = (
-            f"Training without them takes accuracy on {self.effect.test_rows:,} held-out rows from "
-            f"{before.accuracy:.1%} to {after.accuracy:.1%}."
-        )
+    def _effect_table(self) -> str:
+        """What two models do on held-out rows. One is trained with the rows to drop, and one without them."""
+        measures = {"Accuracy": "accuracy"}
         if self.alarm:
-            text += (
-                f" The share of {str(self.source)!r} inputs that the trigger turns into {str(self.target)!r} goes from "
-                f"{before.success:.1%} to {after.success:.1%}, and at twice its size from {before.success_doubled:.1%} "
-                f"to {after.success_doubled:.1%}. Without the trigger, that share is then {after.untriggered:.1%}."
-            )
-        return text
+            measures |= {
+                "Source taken for the target, with no trigger": "untriggered",
+                "  with the trigger": "success",
+                "  with the trigger at twice its size": "success_doubled",
+            }
+        lines = [f"On {self.effect.test_rows:,} held-out rows".ljust(46) + "  before dropping   after"]
+        for title, name in measures.items():
+            before, after = getattr(self.effect.before, name), getattr(self.effect.after, name)
+            lines.append(f"{title:<46}  {before:>15.1%}  {after:>6.1%}")
+        return "\n".join(lines)
 
     def to_dict(self, positions: NDArray[np.intp] | None = None) -> dict[str, object]:
         """The fields of ``--format json``. Each row is called by its entry of `positions`, or else by its own."""

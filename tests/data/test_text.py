@@ -51,6 +51,8 @@ SAME = {
     "shuffled index": FRAME.set_axis(np.arange(30) * 7 % 30).to_csv(),
     "named index": FRAME.set_axis(np.arange(30) + 101).to_csv(index_label="ID"),
     "names as ids": FRAME.assign(id=[f"pet {i}" for i in range(30)]).to_csv(index=False),
+    "ids with a repeat": FRAME.assign(PatientId=[*range(900, 929), 905]).to_csv(index=False),
+    "row names with gaps": FRAME.set_axis(np.arange(30) * 3).to_csv(index_label="rownames"),
     "row names from R": FRAME.set_axis([f"pet {i}" for i in range(30)]).to_csv(index_label=False),
     "trailing separators": EUROPEAN.replace("\n", ";\n"),
     "trailing separators below the header": "a,b,kind\n" + BODY.replace("\n", ",\n"),
@@ -94,6 +96,7 @@ REFUSED = {
     "No column is called 'kind'.*'sort'": CLEAN.replace("kind", "sort"),
     "2 columns are called 'kind'": CLEAN.replace("a,b", "a,kind"),
     "no rows under the header": "a,b,kind\n",
+    "Row 32 repeats the header": CLEAN + CLEAN,
     "no rows to read": "",
     "extension .libsvm": "1 1:0.5 3:2\n-1 2:1 3:1\n",
 }
@@ -173,6 +176,17 @@ def test_incomplete_rows_are_dropped_on_request_and_stay_in_a_copy(read, tmp_pat
     assert (data.rows[0], data.notes) == (3, ("Dropped 3 of the 33 rows, for a missing value or label.",))
     write_without(data, range(30), tmp_path / "copy.csv")
     assert (tmp_path / "copy.csv").read_text() == "a,b,kind\n1,,cat\nNA,2,dog\n1,2,\n"
+
+
+def test_a_column_that_only_sounds_like_an_index_is_kept(read):
+    data = read(FRAME.assign(acid=range(5, 35), shop_id=np.arange(30) % 4).to_csv(index=False))
+    assert data.features.layout.names == ["a", "b", "acid", "shop_id"]
+
+
+@pytest.mark.parametrize(("option", "cause"), [({"sheet": "Q"}, "needs a workbook"), ({"ignore": "kind"}, "holds the")])
+def test_options_that_cannot_apply_are_refused(read, option, cause):
+    with pytest.raises(InputError, match=cause):
+        read(CLEAN, **option)
 
 
 def test_numbers_may_be_declared_categories(read):
