@@ -9,6 +9,21 @@ from empirics.linear.threads import each
 
 ALL = slice(None)
 MARGINS_IN_CACHE = 2**16
+TYPICAL_ROWS, MOST_RANGES = 9, 10
+
+
+def _centre_and_size(x: Reals) -> tuple[Reals, float]:
+    """The mean row, and the typical distance of an entry from it.
+
+    An outlier must not move the centre so far from the other rows that they lose digits. So the centre stays within
+    `MOST_RANGES` times the range of a few typical rows.
+    """
+    few = x[np.linspace(0, len(x) - 1, min(len(x), TYPICAL_ROWS), dtype=int)].astype(float)
+    skipped = len(few) // (TYPICAL_ROWS - 1)  # the least and the greatest, if there are enough
+    low, middle, high = np.sort(few, axis=0)[[skipped, len(few) // 2, -1 - skipped]]
+    reach = MOST_RANGES * (high - low)
+    centre = np.clip(x.mean(axis=0, dtype=float), middle - reach, middle + reach)
+    return centre, float(np.median(np.abs(few - centre).mean(axis=1))) or 1.0
 
 
 class Design:
@@ -27,11 +42,7 @@ class Design:
         self.centre: Reals = like.centre if like else np.zeros(self.p)
         self.constant: float = like.constant if like else 1.0
         if intercept and not like:
-            # An outlier must not move the centre so far from the other rows that they lose digits.
-            few = x[np.linspace(0, self.n - 1, min(self.n, 9), dtype=int)].astype(float)
-            low, middle, high = np.sort(few, axis=0)[[len(few) // 8, len(few) // 2, -1 - len(few) // 8]]
-            self.centre = np.clip(x.mean(axis=0, dtype=float), middle - 10 * (high - low), middle + 10 * (high - low))
-            self.constant = float(np.median(np.abs(few - self.centre).mean(axis=1))) or 1.0
+            self.centre, self.constant = _centre_and_size(x)
 
     def extended(self, rows: Reals) -> "Design":
         """This design with more rows below, which count as class +1. The weights keep their meaning."""

@@ -69,51 +69,68 @@ class Progress:
         return (descent > RESOLUTION * self.scale) & (self.waited < PATIENCE)
 
 
+class Descent:
+    """The state of the fits that are still being improved. :func:`descend` explains the arguments."""
+
+    def __init__(self, risk: Risk, w: Reals, gradient: Reals, dtype: DTypeLike, sample: Indices | None) -> None:
+        self.risk, self.w, self.gradient, self.dtype = risk, w, gradient, dtype
+        self.sampled, self.rows = sample is not None, ALL if sample is None else sample
+        self.z, block = risk.design.single[self.rows], Block(risk, self.rows)
+        t = block.margins(self.z, w).astype(dtype) if w.any() else np.zeros((len(w), len(self.z)), dtype)
+        self.margins = Margins(block, t)
+        # A loss in float32 rounds the margins themselves, however good the start.
+        scale = dot(self.margins.curvature * t, t) / len(self.z) if dtype == np.float32 else np.zeros(len(w))
+        self.history, self.progress = History(len(w), risk.design.d), Progress(scale)
+
+    def step(self, initial: Operator) -> tuple[Mask, Mask]:
+        """Move each fit to its minimum along the L-BFGS direction. Returns which improved, and which still can."""
+        risk, block = self.risk, self.margins.block
+        direction = self.history.direction(self.gradient, initial)
+        descent, stiffness = -dot(self.gradient, direction), dot(direction, risk.penalty(direction))
+        length, self.margins, change = self.margins.search(block.margins(self.z, direction), descent, stiffness)
+        s = length[:, None] * direction
+        if self.sampled:
+            y = risk.gradient(self.w + s, self.dtype) - self.gradient
+        else:  # The change of the slopes gives that of the gradient, so the rounding shrinks with the steps.
+            y = block.combine(self.z, change) / len(self.z) + risk.penalty(s)
+        self.w, self.gradient = self.w + s, self.gradient + y
+        self.history.add(s, y)
+        improved = (descent > 0) & (dot(self.gradient, direction) < descent)
+        return improved, improved & self.progress.continues(descent)
+
+    def keep(self, fits: Indices) -> None:
+        """Forget all other fits."""
+        self.risk, self.w, self.gradient = self.risk[fits], self.w[fits], self.gradient[fits]
+        self.margins = Margins(Block(self.risk, self.rows), self.margins.t[fits])
+        self.history.keep(fits)
+        self.progress.keep(fits)
+
+
 def descend(
     risk: Risk, w: Reals, gradient: Reals, preconditioner: Preconditioner, dtype: DTypeLike, sample: Indices | None
 ) -> Reals:
     """Improve the weights until each fit seems done, or stops making progress. The caller must check which.
 
-    `dtype` is the precision in which the loss is evaluated. Lines are searched on the rows `sample`. If that is
-    None all margins are at hand, and the gradient follows from how they change, so that the rounding in float32
-    products shrinks with the steps.
+    `dtype` is the precision in which the loss is evaluated. Lines are searched on the rows `sample`, or on all rows.
     """
-    rows = ALL if sample is None else sample
-    z, block = risk.design.single[rows], Block(risk, rows)
-    margins = Margins(block, block.margins(z, w).astype(dtype) if w.any() else np.zeros((len(w), len(z)), dtype))
-    # A loss in float32 rounds the margins themselves, however good the start.
-    scale = dot(margins.curvature * margins.t, margins.t) / len(z) if dtype == np.float32 else np.zeros(len(w))
-    history, progress = History(len(w), risk.design.d), Progress(scale)
-    result, active, log_excesses = w.copy(), np.arange(len(w)), []
+    state, result, active = Descent(risk, w, gradient, dtype, sample), w.copy(), np.arange(len(w))
+    log_excesses: list[float] = []
     initial: Operator | None = None
     for iteration in range(ITERATIONS):
         if initial is None or iteration in RESCALINGS:
-            initial = preconditioner.operator(risk, margins)
-        direction = history.direction(gradient, initial)
-        descent, stiffness = -dot(gradient, direction), dot(direction, risk.penalty(direction))
-        step, margins, change = margins.search(block.margins(z, direction), descent, stiffness)
-        s = step[:, None] * direction
-        if sample is None:
-            y = block.combine(z, change) / len(z) + risk.penalty(s)
-        else:
-            y = risk.gradient(w + s, dtype) - gradient
-        w, gradient = w + s, gradient + y
-        history.add(s, y)
+            initial = preconditioner.operator(state.risk, state.margins)
+        improved, promising = state.step(initial)
+        result[active[improved]] = state.w[improved]
 
-        improved = (descent > 0) & (dot(gradient, direction) < descent)
-        result[active[improved]] = w[improved]
-        excess = risk.excess(w, gradient)
-        going = np.flatnonzero(improved & (excess > AIM) & progress.continues(descent))
+        excess = state.risk.excess(state.w, state.gradient)
+        going = np.flatnonzero(promising & (excess > AIM))
         if not going.size:
             break
-        if going.size < len(w):
-            risk, active, w, gradient = risk[going], active[going], w[going], gradient[going]
-            block, initial = Block(risk, rows), None
-            margins = Margins(block, margins.t[going])
-            history.keep(going)
-            progress.keep(going)
+        if going.size < len(active):
+            state.keep(going)
+            active, initial = active[going], None
         log_excesses.append(np.log(excess[going]).mean())
-        if preconditioner.outdated(len(w), log_excesses):
-            preconditioner.reweigh(risk, w)
+        if preconditioner.outdated(len(active), log_excesses):
+            preconditioner.reweigh(state.risk, state.w)
             log_excesses, initial = [], None
     return result

@@ -14,6 +14,9 @@ from empirics.linear.risk import SAFETY, Block, Estimates, Risk
 STEPS = 300
 #: A step measures the error only if the curvatures stay the same along it, so no margin may move by more than this.
 STEADY_MARGIN = 1e-3
+STEADY_CURVATURE, NO_CURVATURE = 0.01, 1e-200  # the same demand on a single fit, relative and absolute
+ZERO_MARGIN = 1e-12  # A stalled fit whose margins are all below this has the minimiser 0.
+QR_BLOCK = 32
 
 
 def batch_error(risk: Risk, w: Reals, gradient: Reals) -> Reals:
@@ -38,38 +41,51 @@ def batch_error(risk: Risk, w: Reals, gradient: Reals) -> Reals:
 
 def newton(risk: Risk, w: Reals) -> Estimates:
     """Minimise a batch of one fit, until it meets its tolerance or rounding stops the progress."""
-    design, block = risk.design, Block(risk, ALL)
-
-    def margins_of(w: Reals) -> Reals:
-        return np.hstack([part.margins(design.rows(part.rows), w) for part in risk.blocks])
-
-    losses = risk.loss.value(margins_of(w)) * (1 if block.counts is None else block.counts)
-    if not losses.mean() + dot(w, risk.penalty(w)) / 2 <= risk.loss.value(np.zeros(1)):
+    block = Block(risk, ALL)
+    if not _better_than_zero(risk, block, w):
         w = np.zeros_like(w)
     previous_descent = np.inf
     for _ in range(STEPS):
-        if risk.excess(*(current := risk.check(w))) <= 1:
+        current = risk.check(w)
+        if risk.excess(*current) <= 1:
             break
-        gradient, margins = current.gradient, Margins(block, margins_of(w))
+        gradient, margins = current.gradient, Margins(block, _margins(risk, w))
         inverse = partial(solve, _hessian_factor(risk, margins))
         direction = -inverse(gradient)
-        descent, dt = -dot(gradient, direction), margins_of(direction)
+        descent, dt = -dot(gradient, direction), _margins(risk, direction)
         if not np.isfinite(descent):
             break
-        # The step is the error, provided that the Hessian is still the same at its end.
+
+        # The length of the step is the error, provided that the Hessian is still the same at its end.
         margin_rounding, gradient_rounding = _worst_rounding(risk, w, margins)
-        ends = margins.t + dt + np.vstack([-margin_rounding, margin_rounding])
-        if np.allclose(block.derivatives(ends)[1], margins.curvature, rtol=0.01, atol=1e-200):
+        if _same_curvature(margins, dt, margin_rounding):
             error = (norm(direction) + propagated(inverse, risk.rounding(w))) / norm(w)
             current = Estimates(w + direction, risk.gradient(w + direction), error)
         stalled = descent >= previous_descent / 2 and (np.abs(gradient) <= gradient_rounding).all()
-        if stalled and np.abs(margins.t).max() < 1e-12:  # The minimiser is 0, and only 0 is relatively close to it.
-            return Estimates(0 * w, gradient, np.zeros(1))
+        if stalled and np.abs(margins.t).max() < ZERO_MARGIN:
+            return Estimates(np.zeros_like(w), gradient, np.zeros(1))  # Only 0 is relatively close to 0.
         if stalled or risk.excess(*current) <= 1:
             break
-        previous_descent = descent[0]
-        w = w + margins.search(dt, descent, dot(direction, risk.penalty(direction)))[0] * direction
+
+        step, _, _ = margins.search(dt, descent, stiffness=dot(direction, risk.penalty(direction)))
+        w, previous_descent = w + step * direction, descent[0]
     return current
+
+
+def _margins(risk: Risk, w: Reals) -> Reals:
+    return np.hstack([block.margins(risk.design.rows(block.rows), w) for block in risk.blocks])
+
+
+def _better_than_zero(risk: Risk, block: Block, w: Reals) -> bool:
+    """Whether the objective at `w` is a number, and no higher than at 0."""
+    losses = risk.loss.value(_margins(risk, w)) * (1 if block.counts is None else block.counts)
+    return bool(losses.mean() + dot(w, risk.penalty(w)) / 2 <= risk.loss.value(np.zeros(1)))
+
+
+def _same_curvature(margins: Margins, dt: Reals, rounding: Reals) -> bool:
+    """Whether each row keeps its curvature when its margin moves by `dt`, give or take the `rounding`."""
+    _, curvature = margins.block.derivatives(margins.t + dt + np.vstack([-rounding, rounding]))
+    return np.allclose(curvature, margins.curvature, rtol=STEADY_CURVATURE, atol=NO_CURVATURE)
 
 
 def _poisoned_rows(risk: Risk) -> Iterator[tuple[slice, Reals]]:
@@ -94,7 +110,7 @@ def _hessian_factor(risk: Risk, margins: Margins) -> Reals:
         return factor
     factor = np.diag(np.sqrt(ridge)).T
     for root in roots():
-        factor = dtpqrt(0, min(32, len(ridge)), factor, root, overwrite_a=1)[0]
+        factor = dtpqrt(0, min(QR_BLOCK, len(ridge)), factor, root, overwrite_a=1)[0]
     return factor.T
 
 

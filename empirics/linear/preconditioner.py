@@ -12,6 +12,11 @@ from empirics.linear.risk import Block, Risk
 
 Operator = Callable[[Reals], Reals]
 TINY = 1e-30
+SAMPLED_ROWS = 64  # from which the correlation of the columns is judged
+SLOPE_AS_CURVATURE = 1e-3  # A piecewise loss may have no curvature at any margin, so this share of its slope is added.
+# The time of an iteration is modelled as n·(d + LOSS)·(PER_FIT·fits + PER_PASS) + OVERHEAD, where G takes d²·(n + d/2).
+LOSS, PER_FIT, PER_PASS, OVERHEAD = 60, 5, 40, 3e7
+LEAST_ITERATIONS, WINDOW, RESTART = 5, 3, 3  # before G is judged; over which the rate is measured; lost by a new G
 
 
 class Preconditioner:
@@ -30,7 +35,7 @@ class Preconditioner:
     @cached_property
     def correlated(self) -> bool:
         """Whether a few rows show the columns to be correlated: d·tr C² / (tr C)² is above 2."""
-        rows = self.design.single[:: 1 + self.design.n // 64] / np.sqrt(self.design.mean_squares + TINY)
+        rows = self.design.single[:: 1 + self.design.n // SAMPLED_ROWS] / np.sqrt(self.design.mean_squares + TINY)
         inner = product(rows, rows.T)
         between = inner[np.tril_indices(len(rows), -1)]
         return bool(self.design.d * np.mean(between**2) > 2 * inner.diagonal().mean() ** 2)
@@ -38,7 +43,7 @@ class Preconditioner:
     def cost(self, fits: int) -> float:
         """The time to build and factorise G, in iterations of a batch of so many fits."""
         n, d = self.design.n, self.design.d
-        return d * d * (n + d / 2) / (n * (d + 60) * (5 * fits + 40) + 3e7)
+        return d * d * (n + d / 2) / (n * (d + LOSS) * (PER_FIT * fits + PER_PASS) + OVERHEAD)
 
     def prepare(self, fits: int) -> None:
         """Build G before the first step if it is cheap, or if the columns are correlated."""
@@ -51,10 +56,10 @@ class Preconditioner:
         `log_excesses` holds the logarithm of the gradient's excess at each iteration since G was built.
         """
         cost = self.cost(fits)
-        if len(log_excesses) < max(5, cost / 2):
+        if len(log_excesses) < max(LEAST_ITERATIONS, cost / 2):
             return False
-        fall_per_iteration = (log_excesses[-4] - log_excesses[-1]) / 3
-        return log_excesses[-1] > (2 * cost + 6) * fall_per_iteration
+        fall_per_iteration = (log_excesses[-1 - WINDOW] - log_excesses[-1]) / WINDOW
+        return log_excesses[-1] > 2 * (cost + RESTART) * fall_per_iteration
 
     def forget(self) -> None:
         """Free the matrices."""
@@ -75,7 +80,7 @@ class Preconditioner:
 
     def operator(self, risk: Risk, margins: Margins) -> Operator:
         """The inverse of each fit's model of its Hessian."""
-        curvature = margins.curvature + np.abs(margins.slope) / 1000  # A piecewise loss may have no curvature here.
+        curvature = margins.curvature + SLOPE_AS_CURVATURE * np.abs(margins.slope)
         c = curvature.mean(axis=1, keepdims=True) + TINY
         if self.gram is None:
             diagonal = c * self.design.mean_squares + risk.lam[:, None] * self.design.penalised

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from backdoor_theory.losses.loss import Loss
 from empirics.linear import span
 from empirics.linear.algebra import Indices, Reals, norm, slices
-from empirics.linear.design import Design
+from empirics.linear.design import MARGINS_IN_CACHE, Design
 from empirics.linear.knots import KNOTS, interpolate, long_paths
 from empirics.linear.lbfgs import AIM, descend
 from empirics.linear.newton import batch_error, newton
@@ -21,7 +21,20 @@ from empirics.linear.risk import Estimates, Risk
 BATCH = 64  # fits that share each pass over the data
 LAM_SPREAD = 4  # Fits share a preconditioner if their λ lie within this factor.
 ROUNDS = 4  # of refinement in float64, before Newton's method takes over
+LEAST_GAIN = 10  # A fit gets another round if the last one cut its excess by this factor.
 WIDE = 1.25  # the ratio of columns to rows above which the fits are solved in the span of the rows
+ARRAYS_OF_MARGINS = 8  # that L-BFGS holds for each fit
+
+# Interpolation pays from so many strengths on. Correlated features make it less exact.
+LONG_PATH, LONG_CORRELATED_PATH = 2 * KNOTS, 4 * KNOTS
+
+# These count the powers of ten by which λ lies below the mean square of a feature.
+TINY_LAM, FIRST_STAGE, MOST_DECADES = 6, 3, 10
+STAGE_RTOL, GROWTH = 2, 1.2  # Each stage is solved roughly, and another follows if θ grew by this factor.
+
+LEAST_SAMPLE, ONE_ROW_IN, LARGEST_SAMPLE = 1000, 25, 1 / 3
+ENTRIES_PER_LOSS = 1500  # The line search on one row takes as long as the products with so many entries of the data.
+UNSAMPLED_EXCESS = 1e4  # A fit that is still this far off depends on rows that the sample lacks.
 
 
 class Minimisers:
@@ -80,30 +93,31 @@ class Solver:
 
     def _approach(self, risk: Risk, w: Reals) -> Reals:
         """Come as close as float32 allows. On a long path the knots go first, and the other fits start from them."""
-        # Correlated features make the interpolation less exact, so it pays only on longer paths.
-        paths = list(long_paths(risk, KNOTS * (4 if self.preconditioner.correlated else 2)))
-        later = np.zeros(len(w), bool)
-        for _, others in paths:
-            later[others] = True
-        first = risk[np.flatnonzero(~later)]
-        if paths:  # Interpolation magnifies the errors at the knots.
-            first = replace(first, tol=risk.tol and risk.tol / 2, rtol=risk.rtol / 2)
-        w[~later] = self._in_float32(first, w[~later] if w.any() else self._first_guess(first))
+        paths = list(long_paths(risk, LONG_CORRELATED_PATH if self.preconditioner.correlated else LONG_PATH))
+        if not paths:
+            return self._from_start(risk, w)
+        later = np.sort(np.concatenate([others for _, others in paths]))
+        first = np.setdiff1d(np.arange(len(w)), later)
+        # Interpolation magnifies the errors at the knots.
+        w[first] = self._from_start(replace(risk[first], tol=risk.tol and risk.tol / 2, rtol=risk.rtol / 2), w[first])
         for knots, others in paths:
             w[others] = interpolate(risk.alpha[knots], w[knots], risk.alpha[others])
-        if paths:
-            w[later] = self._in_float32(risk[np.flatnonzero(later)], w[later])
+        w[later] = self._in_float32(risk[later], w[later])
         return w
 
+    def _from_start(self, risk: Risk, start: Reals) -> Reals:
+        return self._in_float32(risk, start if start.any() else self._first_guess(risk))
+
     def _first_guess(self, risk: Risk) -> Reals:
-        """Zero, unless λ is tiny. Then it is lowered in stages while the weights grow, as on separable data."""
-        w, ratio = np.zeros((len(risk), risk.design.d)), np.median(self.design.mean_squares) / risk.lam.max()
-        if ratio <= 1e6:
+        """Zero, unless λ is tiny. Then it is lowered tenfold at a time while θ grows, as it does on separable data."""
+        w = np.zeros((len(risk), risk.design.d))
+        decades = np.log10(np.median(self.design.mean_squares) / risk.lam.max())
+        if not decades > TINY_LAM:
             return w
-        for stage in range(int(np.log10(min(ratio, 1e10))) - 3, 0, -1):
+        for stage in range(int(min(decades, MOST_DECADES)) - FIRST_STAGE, 0, -1):
             before = norm(w)
-            w = self._in_float32(replace(risk, lam=risk.lam * 10.0**stage, tol=None, rtol=2), w)
-            if not (norm(w) > 1.2 * before).any():
+            w = self._in_float32(replace(risk, lam=risk.lam * 10.0**stage, tol=None, rtol=STAGE_RTOL), w)
+            if not (norm(w) > GROWTH * before).any():
                 break
         return w
 
@@ -115,30 +129,36 @@ class Solver:
 
     def _refine(self, risk: Risk, w: Reals) -> Estimates:
         """Check the fits in float64. Each further round starts from that gradient, and gains what float32 allows."""
-        (_, gradient, error), sample = risk.check(w), _sample(risk)
-        excess = risk.excess(w, gradient, error)
+        found, sample = risk.check(w), _sample(risk)
+        excess = risk.excess(*found)
         improving = np.isfinite(excess)
         for _ in range(ROUNDS):
-            if not (fits := np.flatnonzero(improving & (excess > 1))).size:
+            fits = np.flatnonzero(improving & (excess > 1))
+            if not fits.size:
                 break
-            self._descend(risk, w, gradient, fits, float, sample)
-            _, gradient[fits], error[fits] = risk[fits].check(w[fits])
-            if risk.tol is None and risk.loss.smooth and (rest := np.flatnonzero(error > risk.rtol)).size:
-                self.preconditioner.forget()  # to make room for a matrix in float64
-                error[rest] = np.fmin(error[rest], batch_error(risk[rest], w[rest], gradient[rest]))
-            previous, excess = excess, risk.excess(w, gradient, error)
-            improving = excess < previous / 10
-            # A fit that is still this far off depends on rows that the sample lacks.
-            if sample is not None and (excess > 1e4).any():
+            self._descend(risk, w, found.gradient, fits, float, sample)
+            _, found.gradient[fits], found.error[fits] = risk[fits].check(w[fits])
+            self._sharpen_errors(risk, found)
+            previous, excess = excess, risk.excess(*found)
+            improving = excess < previous / LEAST_GAIN
+            if sample is not None and (excess > UNSAMPLED_EXCESS).any():
                 sample, improving = None, excess > 1
-        return Estimates(w, gradient, error)
+        return found
+
+    def _sharpen_errors(self, risk: Risk, found: Estimates) -> None:
+        """Where the bound on the error misses `rtol`, replace it by the length of a Newton step if that is less."""
+        fits = np.flatnonzero(found.error > risk.rtol)
+        if risk.tol is None and risk.loss.smooth and fits.size:
+            self.preconditioner.forget()  # to make room for a matrix in float64
+            found.error[fits] = np.fmin(found.error[fits], batch_error(risk[fits], found.w[fits], found.gradient[fits]))
 
     def _descend(
         self, risk: Risk, w: Reals, gradient: Reals, fits: Indices, dtype: DTypeLike, sample: Indices | None
     ) -> None:
         """Improve the weights of some fits, in place."""
-        # Without a sample, the margins of all rows must fit in about one copy of the data.
-        size = BATCH if sample is not None else max(risk.design.d // 8, 2**16 // risk.design.n, 1)
+        size = BATCH
+        if sample is None:  # The margins of all rows are kept, and must fit in about one copy of the data.
+            size = max(risk.design.d // ARRAYS_OF_MARGINS, MARGINS_IN_CACHE // risk.design.n, 1)
         for part in slices(len(fits), size):
             some = fits[part]
             self.preconditioner.prepare(len(some))
@@ -148,8 +168,8 @@ class Solver:
 def _sample(risk: Risk) -> Indices | None:
     """Rows on which to search lines, if the loss on all rows would cost more than the matrix products."""
     n, d = risk.design.n, risk.design.d
-    size = max(1000, n // 25, n * d // 1500)
-    return np.sort(np.random.default_rng(0).choice(n, size, replace=False)) if 3 * size < n else None
+    size = max(LEAST_SAMPLE, n // ONE_ROW_IN, n * d // ENTRIES_PER_LOSS)
+    return np.sort(np.random.default_rng(0).choice(n, size, replace=False)) if size < LARGEST_SAMPLE * n else None
 
 
 def _minimise_wide(risk: Risk, best: Minimisers) -> None:
