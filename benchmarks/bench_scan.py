@@ -7,13 +7,15 @@ relabelling. Crafted rows get a jitter of 0.3 of the target's spread. Each attac
 up to 10% of the set, that reach 80% success. It is left out if none do, or if the trigger reaches 50% with no poison.
 
 cleanlab gets five-fold probabilities from the same model. Spectral signatures (Tran, Li and Madry, 2018) are told the
-target and the count, and drop 1.5 times as many rows. No constant was fitted to the sets marked *.
+target and the count, and drop 1.5 times as many rows. The scan was not fitted to the sets marked *. Its trees
+were fitted to the other sets, these attacks included, so only the starred rows say how it does on new data.
 A cosine is that of the found trigger with the planted one, and a set's is the median over its relabelling attacks.
 """
 
 import time
 import warnings
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -55,14 +57,15 @@ def spectral_rows(x, y, target, count):
 class Trial:
     """One data set, divided into training and test rows."""
 
-    def __init__(self, name):
-        data = datasets.load(name)
+    def __init__(self, name, data=None):
+        data = data or datasets.load(name)
         rows = np.random.default_rng(1).permutation(len(data.y))[:4000]
         train, self.test = np.split(rows, [len(rows) * 3 // 4])
         self.title, self.classes = data.title + " *" * (name in UNTUNED), data.y.max() + 1
         self.data = replace(data, x=scale(data.x)) if name in TABLES else data
         self.x, self.y, self.train = self.data.x[train], data.y[train], train
         self.clean = fit(self.x, self.y)
+        self.pairs = [(0, 1), (1, 0)] if self.classes == 2 else [(0, 3), (7, 2)]
 
     def accuracy(self, model):
         return model.score(self.data.x[self.test], self.data.y[self.test])
@@ -86,7 +89,8 @@ class Trial:
         if self.data.triggered is not None:
             yield "real trigger", plant_real, self.data.triggered[victims]
 
-    def outcomes(self, source, target):
+    def working_attacks(self, source, target, steps=1):
+        """The name of each attack, its planted rows at the first `steps` counts that work, and its measure."""
         for name, planter, inputs in self.attacks(source, target):
 
             def success(model, inputs=inputs):
@@ -94,8 +98,12 @@ class Trial:
 
             most = min(len(self.y) // 10, np.sum(self.y == (target if name == "clean-label" else source)) // 2)
             ladder = (planter(count) for count in COUNTS if count <= most and success(self.clean) < 0.5)
-            if planted := next((each for each in ladder if success(fit(each.x, each.y)) >= REACHED), None):
-                yield {"data": self.title, "attack": name, **self.compare(planted, source, target, success)}
+            for planted in islice((each for each in ladder if success(fit(each.x, each.y)) >= REACHED), steps):
+                yield name, planted, success
+
+    def outcomes(self, source, target):
+        for name, planted, success in self.working_attacks(source, target):
+            yield {"data": self.title, "attack": name, **self.compare(planted, source, target, success)}
 
     def compare(self, planted, source, target, success):
         x, y, count = planted.x, planted.y, len(planted.rows)
@@ -127,8 +135,7 @@ def flip(y, seed):
 def study_set(name):
     with warnings.catch_warnings(action="ignore"):
         trial = Trial(name)
-        pairs = [(0, 1), (1, 0)] if trial.classes == 2 else [(0, 3), (7, 2)]
-        outcomes = [outcome for pair in pairs for outcome in trial.outcomes(*pair)]
+        outcomes = [outcome for pair in trial.pairs for outcome in trial.outcomes(*pair)]
         scans = [empirics.scan(trial.x, y) for y in [trial.y, flip(trial.y, 1), flip(trial.y, 2), flip(trial.y, 3)]]
     return outcomes, {
         "data": trial.title,

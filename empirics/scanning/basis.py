@@ -77,6 +77,7 @@ class Basis:
         self.z = z = _with_wild_rows_cut(x, standardise(x)) if isinstance(x, np.ndarray) else standardise(x)
         n, p = z.shape
         self.squared_lengths, self._diagonal = _lengths_and_diagonal(z)
+        self._mean = 0 if isinstance(z, np.ndarray) else z.mean(axis=0)
         self.exact = isinstance(z, np.ndarray) and min(n, p) <= EXACT_SIDE
         values, vectors = np.linalg.eigh(z.T @ z / n if p < n else z @ z.T / n) if self.exact else self._leading()
         keep = values > NEGLIGIBLE * max(values[-1], 1)
@@ -127,6 +128,10 @@ class Basis:
     def held_out(self, responses: NDArray[np.floating | np.bool_]) -> Singles:
         """The leave-one-out predictions of the blunt regression, for each column of `responses`."""
         return self.predict(self.blunt, responses) / (1 - self.blunt.leverage[:, None]).clip(LEAST_HELD_OUT)
+
+    def mean_of(self, rows: Mask) -> Singles:
+        """The mean of these standardised rows, less that of all rows."""
+        return self.z[rows].mean(axis=0) - self._mean
 
     def inner(self, rows: Rows) -> Singles:
         """The inner products of the standardised `rows` with all rows."""

@@ -1,9 +1,10 @@
-"""Decides whether a group of rows is a backdoor. The constants were tuned on real data, clean and poisoned.
+"""Measures a group of rows, for the decision whether it is a backdoor.
 
 :mod:`empirics.scanning.groups` explains a row's *load* and its *look*.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -12,25 +13,46 @@ from empirics.scanning.basis import TINY, Basis, Mask, Singles
 
 LABEL_NOISE = 0.03  # No label is taken to be less likely than this.
 PURITIES = (0.3, 0.7, 0.97)  # the shares of loaded rows that an attacker may have relabelled
-ALARM_APART, ALARM_BLENDED = 12, 25  # the evidence that raises an alarm
-
-# When a group stands apart from all other rows:
+LEAST_EVIDENCE = 2  # against label noise, for a group to be measured at all
 HIGHEST_OUTSIDE = 0.995  # the quantile that stands for the highest loads outside the group
-CLEAR_GAP = 0.75
-FEW_INTRUDERS = 0.2  # loaded source rows, for each member
-
-# How much of its evidence a group is credited with:
-NOISE_CARRIED_APART, NOISE_CARRIED_BLENDED = 0.6, 0.1  # the shares that also count against an ordinary feature
-LEAST_POSITION, MOST_POSITION = -0.6, 0.36
-EQUAL_LOADS_CREDIT, LEAST_CREDIT = 1.35, 0.5
-LOW, MODERATE, HIGH, VERY_HIGH = 1.2, 4.2, 9, 15  # heights
-FAR, FAR_ROWS, FAR_CREDIT = 20, 5, 1.35  # So many rows seldom lie at such a height together by nature.
-
-# The test for a natural kind of hard rows:
-LARGE_SHARE = 0.2  # of the target class
-LEAST_CLUMPING, MOST_CLUMPING = 1.5, 4.5  # More is allowed at a greater height, as a real patch moves rows unequally.
+CLEAR_GAP, FEW_INTRUDERS = 0.75, 0.2
+MOST_HEIGHT = 1000  # Beyond this, the spread of the source's loads is only rounding.
 NEIGHBOURS, SAMPLED_MEMBERS = 5, 100
 SMOOTHING = 0.02  # is added to a share and to its complement, so that their odds are finite
+
+
+class Measures(NamedTuple):
+    """What tells a backdoor from label noise, from an ordinary feature and from a natural kind of hard rows.
+
+    Loads are given as shares of the members' median load. The *rest* are the target rows outside the group.
+    """
+
+    rows: int  # of the data
+    features: int
+    members: int
+    share_of_target: float
+    target_share: float
+    # Label noise would load source rows too.
+    against_noise: float  # the log likelihood ratio of the loaded rows' labels
+    intruders: float  # the share of source rows among the loaded ones
+    # A trigger moves all of its rows equally and far, and no other rows.
+    height: float  # the median load, in standard deviations of the source's loads
+    gap: float  # 1 less the highest loads outside the group
+    gap_to_all: float  # 1 less the very highest of them
+    gap_to_source: float  # 1 less the highest load of a source row
+    spread: float  # the standard deviation of the members' loads
+    relative_spread: float  # the same over that of the source's loads
+    rest_shift: float  # the mean load of the rest, less that of the source
+    rest_spread: float
+    # An ordinary feature of the target class would be in rows that look like that class.
+    against_feature: float  # minus the sum of the members' looks
+    separation: float  # the mean look of the rest, less that of the source
+    position: float  # the members' mean look, where the source's is 0 and that of the rest is 1
+    look_spread: float  # the standard deviation of the members' looks, over that of the source's
+    # A category is told by one column, and its rows are one another's neighbours.
+    column_fit: float  # the largest squared correlation of a column with being a member
+    concentration: float  # that column's share of the squared shift of the members
+    clumping: float = 0  # see the function of this name; it is slow, and is filled in only where it can matter
 
 
 @dataclass(frozen=True)
@@ -39,18 +61,12 @@ class Group:
 
     members: Mask
     load: Singles
-    #: The members' median load, in standard deviations of the source's loads.
-    height: float
-    #: 1 less the ratio of the highest loads outside the group to the members' median load.
-    gap: float
-    #: Whether the gap is wide and has few source rows beyond it. Any other group is *blended* with the clean rows.
-    apart: bool
-    evidence: float
+    measures: Measures
 
     @property
-    def is_strong(self) -> bool:
-        """Whether the evidence is enough for an alarm."""
-        return self.evidence >= (ALARM_APART if self.apart else ALARM_BLENDED)
+    def apart(self) -> bool:
+        """Whether a wide gap parts the group from the other rows. If not, it is *blended* with them."""
+        return self.measures.gap >= CLEAR_GAP and self.measures.intruders < FEW_INTRUDERS / (1 + FEW_INTRUDERS)
 
 
 def target_chance(look: Singles, share: float) -> Singles:
@@ -63,66 +79,52 @@ def label_evidence(is_target: Mask, chance: Singles, purity: float) -> Singles:
     return np.where(is_target, np.log1p(purity * (1 - chance) / chance), np.float32(np.log1p(-purity)))
 
 
-def weigh(target: Mask, loaded: Mask, load: Singles, chance: Singles) -> Group | None:
-    """The target rows among the `loaded` ones, with the evidence that they are a backdoor."""
-    members, intruders = loaded & target, loaded & ~target
-    if members.sum() < 2 or (median := float(np.median(load[members]))) <= 0:
+def measure(basis: Basis, target: Mask, loaded: Mask, load: Singles, chance: Singles) -> Group | None:
+    """The target rows among the `loaded` ones, unless label noise explains them."""
+    members, rest = loaded & target, ~loaded & target
+    if members.sum() < 2 or not rest.any() or (median := float(np.median(load[members]))) <= 0:
         return None
-    height = median / (float(load[~target].std()) + TINY)
-    gap = 1 - float(np.quantile(load[~members], HIGHEST_OUTSIDE)) / median
-    apart = bool(gap >= CLEAR_GAP and intruders.sum() < FEW_INTRUDERS * members.sum())
-    look = logit(chance) - logit(target.mean())
-
-    # There are two innocent explanations, and the evidence is that against the likelier one. Label noise would leave
-    # source rows among the loaded ones. An ordinary feature of the target class would be in rows that look like it.
     against_noise = max(label_evidence(target[loaded], chance[loaded], purity).sum() for purity in PURITIES)
-    carried = NOISE_CARRIED_APART if apart else NOISE_CARRIED_BLENDED
-    against_feature = -2 * look[members].sum() + carried * against_noise
+    if against_noise < LEAST_EVIDENCE:
+        return None
 
-    position = _position(look, members, target)
-    credit = _credit_apart(load[members] / median, height, position) if apart else _credit_blended(height, position)
-    return Group(members, load, height, gap, apart, float(credit * min(against_noise, against_feature)))
-
-
-def _position(look: Singles, members: Mask, target: Mask) -> float:
-    """The members' mean look, on a scale where the source's is 0 and that of the other target rows is 1."""
-    source_look, target_look = look[~target].mean(), look[target & ~members].mean()
-    return float((look[members].mean() - source_look) / (target_look - source_look + TINY))
-
-
-def _credit_apart(relative_loads: Singles, height: float, position: float) -> float:
-    """A trigger moves all of its rows equally, and far."""
-    # Only crafted rows look more like the source than the source does, and those lie very high.
-    if position <= LEAST_POSITION and height <= VERY_HIGH:
-        return 0
-    credit = max(EQUAL_LOADS_CREDIT - float(relative_loads.std()), LEAST_CREDIT)
-    if height <= HIGH:
-        return credit / 2
-    return credit * FAR_CREDIT if height > FAR and len(relative_loads) >= FAR_ROWS else credit
-
-
-def _credit_blended(height: float, position: float) -> float:
-    """The rows must look like the source. The search finds low groups in any data, so those get little credit."""
-    return float(np.interp(height, [LOW, MODERATE], [0, 1])) if LEAST_POSITION < position < MOST_POSITION else 0
-
-
-def is_natural(group: Group, basis: Basis, target: Mask, source: Mask) -> bool:
-    """Whether the group is a kind of hard rows, which are one another's neighbours, and no sample of the source.
-
-    Crafted rows are neighbours too, so a small group that stands apart is never taken to be natural.
-    """
-    if group.apart and group.members.sum() < LARGE_SHARE * target.sum():
-        return False
-    allowed = np.clip(group.height - LEAST_CLUMPING, LEAST_CLUMPING, MOST_CLUMPING)
-    return bool(_clumping(group.members, basis, source) > allowed)
+    look = logit(chance) - logit(target.mean())
+    own_load, rest_load, source_load = (load[rows] / median for rows in (members, rest, ~target))
+    own_look, rest_look, source_look = (look[rows] for rows in (members, rest, ~target))
+    source_spread = max(source_load.std(), 1 / MOST_HEIGHT)
+    separation = rest_look.mean() - source_look.mean()
+    squared_shift = basis.mean_of(members) ** 2
+    measures = Measures(
+        *basis.z.shape,
+        members=members.sum(),
+        share_of_target=members.sum() / target.sum(),
+        target_share=target.mean(),
+        against_noise=against_noise,
+        intruders=1 - members.sum() / loaded.sum(),
+        height=1 / source_spread,
+        gap=1 - np.quantile(load[~members], HIGHEST_OUTSIDE) / median,
+        gap_to_all=1 - max(rest_load.max(), source_load.max()),
+        gap_to_source=1 - source_load.max(),
+        spread=own_load.std(),
+        relative_spread=own_load.std() / source_spread,
+        rest_shift=rest_load.mean() - source_load.mean(),
+        rest_spread=rest_load.std(),
+        against_feature=-own_look.sum(),
+        separation=separation,
+        position=(own_look.mean() - source_look.mean()) / (abs(separation) + TINY),
+        look_spread=own_look.std() / (source_look.std() + TINY),
+        column_fit=squared_shift.max() * members.sum() / (~members).sum(),
+        concentration=squared_shift.max() / (squared_shift.sum() + TINY),
+    )
+    return Group(members, load, measures)
 
 
-def _clumping(members: Mask, basis: Basis, source: Mask) -> float:
+def clumping(members: Mask, basis: Basis, source: Mask) -> float:
     """By what factor the odds that a member's neighbour is a member exceed chance, once the shared shift is removed.
 
-    Relabelled rows are a sample of the source class, and give about 1.
+    Relabelled rows are a sample of the source class, and give about 1. A natural kind of hard rows gives more.
     """
-    shift = basis.z.T @ (members / members.sum() - source / source.sum()).astype(np.float32)
+    shift = basis.mean_of(members) - basis.mean_of(source)
     along = basis.z @ (shift / (np.linalg.norm(shift) + TINY))
     rows = np.flatnonzero(members)[:: 1 + members.sum() // SAMPLED_MEMBERS]
     # These are the squared distances across the shift, less a constant for each of the rows.

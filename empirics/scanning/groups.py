@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from empirics.scanning.basis import TINY, Basis, Mask, Singles
-from empirics.scanning.evidence import PURITIES, Group, label_evidence, target_chance, weigh
+from empirics.scanning.evidence import PURITIES, Group, label_evidence, measure, target_chance
 from empirics.scanning.starts import rare_features, shared_shifts
 
 ROUNDS = 5
 FOLLOWED = 3  # So many groups of each of two rankings go on to the next round.
-HOPELESS = 3  # the evidence below which a raw feature is not weighed
+HOPELESS = 3  # the evidence below which a raw feature is not measured
 MOST_OF_TARGET, MOST_OF_SOURCE, MOST_OF_ALL = 0.7, 0.75, 0.22  # the largest shares that a group may be
 WILD = 3  # Fitted values are cut off at about twice this multiple of their mean size, so that no row sets the scale.
 
@@ -43,13 +43,13 @@ class Pair:
         #: The probability of the target's label for each row, before any group is known.
         self.chance = target_chance(self._calibrate(self._fitted_labels), self.share)[:, 0]
 
-    def groups(self, rounds: int = ROUNDS) -> list[Group]:
+    def groups(self, rounds: int) -> list[Group]:
         """Improve each first guess by choosing its most heavily loaded rows and regressing on them, in turn."""
         suspicion, chance = (1 - self.chance) * self.target, self.chance[:, None]
         features = rare_features(self.basis, self.target, suspicion)
-        # A raw feature was not fitted to any rows, so it can be weighed as it is.
+        # A raw feature was not fitted to any rows, so it can be measured as it is.
         loaded, _, promise = self._choose(features, chance)
-        found, _ = self._weigh_all(loaded[:, promise > HOPELESS], features[:, promise > HOPELESS])
+        found, _ = self._measure_all(loaded[:, promise > HOPELESS], features[:, promise > HOPELESS])
 
         loads = np.hstack([features, shared_shifts(self.basis, self.target, suspicion)])
         seen: set[bytes] = set()
@@ -63,9 +63,9 @@ class Pair:
             if not new:
                 break
             loads = self.basis.predict(self.basis.sharp, weights[:, new])
-            groups, chance = self._weigh_all(loaded[:, new], loads)
+            groups, chance = self._measure_all(loaded[:, new], loads)
             found += groups
-        return sorted(found, key=lambda group: (not group.apart, -group.evidence))
+        return found
 
     def _choose(self, loads: Singles, chance: Singles) -> tuple[Mask, Singles, Singles]:
         """The loaded rows of each column, their weights in the next regression, and the evidence of their labels."""
@@ -91,12 +91,12 @@ class Pair:
         last = 1 + evidence[1:].argmax(axis=0)  # A group has at least two rows.
         return ranked[last, columns], ranked[1], evidence[last, columns]
 
-    def _weigh_all(self, loaded: Mask, loads: Singles) -> tuple[list[Group], Singles]:
+    def _measure_all(self, loaded: Mask, loads: Singles) -> tuple[list[Group], Singles]:
         """The groups that have any evidence, and the chance of the target's label once each group is known."""
         chance = target_chance(self._look(loaded), self.share)
         columns = zip(*map(np.ascontiguousarray, (loaded.T, loads.T, chance.T)), strict=True)
-        groups = [weigh(self.target, rows, *others) for rows, *others in columns if rows.sum() < self._most_rows]
-        return [group for group in groups if group and group.evidence > 0], chance
+        groups = [measure(self.basis, self.target, *column) for column in columns if column[0].sum() < self._most_rows]
+        return [group for group in groups if group], chance
 
     def _look(self, groups: NDArray[np.floating | np.bool_]) -> Singles:
         """The look of every row, for each column of `groups`, when the rows of that group have their own intercept."""
@@ -120,7 +120,7 @@ class Pair:
     def _carriers_beyond_gap(self, group: Group) -> Singles:
         """The threshold lies in the gap, and nearer to the group for a row that looks like the target."""
         relative_load = group.load / np.median(group.load[group.members])
-        threshold = THRESHOLD + NARROW_GAP * max(1 - group.gap, 0)
+        threshold = THRESHOLD + NARROW_GAP * max(1 - group.measures.gap, 0)
         look = self._look(group.members[:, None])[:, 0].clip(-MOST_LOOK_APART, MOST_LOOK_APART)
         return self.target * expit(STEEPNESS * (relative_load - threshold) - look)
 

@@ -39,7 +39,7 @@ class Backdoor:
     trigger: NDArray[np.float64]
     #: The same shift in standard deviations of each feature.
     deviations: NDArray[np.float64]
-    #: A score that is based on a log likelihood ratio. An alarm takes at least 12.
+    #: The log likelihood ratio of these rows' labels, for relabelling against chance.
     evidence: float
 
 

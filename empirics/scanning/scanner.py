@@ -8,7 +8,7 @@ from backdoor_theory import validation
 from backdoor_theory.errors import InputError
 from backdoor_theory.spelling import listing
 from empirics.scanning.basis import Matrix
-from empirics.scanning.origins import clean_sample
+from empirics.scanning.origins import Shares, clean_sample
 from empirics.scanning.report import Backdoor, Scan
 from empirics.scanning.search import FEWEST_ROWS, search
 from empirics.scanning.suspects import Suspects
@@ -36,14 +36,14 @@ def scan(x: object, y: object, *, C: float = 1.0, standardise: bool = False) -> 
     for note in [*features.notes, *labels.notes]:
         logging.getLogger(__name__).warning(note)
     found = search(features.values, labels.codes)
-    backdoors = tuple(_backdoor(features.values, labels, suspects) for suspects in found.backdoors)
+    backdoors = tuple(_backdoor(features.values, labels, *backdoor) for backdoor in found.backdoors)
     return Scan(backdoors, found.rows, found.scores, features, labels, C, standardise)
 
 
-def _backdoor(x: Matrix, labels: validation.Labels, suspects: Suspects) -> Backdoor:
-    clean = np.flatnonzero(clean_sample(labels.codes, suspects.sources))
+def _backdoor(x: Matrix, labels: validation.Labels, suspects: Suspects, shares: Shares) -> Backdoor:
+    clean = np.flatnonzero(clean_sample(labels.codes, shares))
     trigger = estimate_trigger(x, suspects.rows, suspects.chances, clean)
     spread = np.sqrt(column_variances(x))
     deviations = np.divide(trigger, spread, out=np.zeros_like(trigger), where=spread > 0)
-    target, *sources = labels.classes[[suspects.target, *suspects.sources]].tolist()
+    target, *sources = labels.classes[[suspects.target, *shares]].tolist()
     return Backdoor(sources[0], tuple(sources), target, suspects.rows, trigger, deviations, suspects.evidence)

@@ -1,12 +1,15 @@
 """Searches every class for backdoors, and decides which rows to drop."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from empirics.scanning.basis import Basis, Matrix, Rows
-from empirics.scanning.suspects import OVERLAP, ClassSearch, Suspects
+from empirics.scanning.origins import Shares, estimate_shares
+from empirics.scanning.suspects import OVERLAP, Comparison, Suspects
 
 FEWEST_ROWS = 5  # distinct rows, for a class to be searched
 USUAL_COPIES = 0.99  # A row is repeated unusually often if its count lies above this quantile.
@@ -17,7 +20,8 @@ DROP, POISONED = 0.5, 0.6
 
 @dataclass(frozen=True)
 class Search:
-    backdoors: list[Suspects]
+    #: The rows of each backdoor, and the classes that they come from.
+    backdoors: list[tuple[Suspects, Shares]]
     #: Every row to drop: those of the backdoors, and a few mislabelled outliers.
     rows: Rows
     scores: NDArray[np.float64]
@@ -25,21 +29,39 @@ class Search:
 
 def search(x: Matrix, codes: Rows) -> Search:
     """Search features `x` with the classes `codes`. Exact copies of a row count once, and are dropped together."""
-    first, original, copies = _distinct_rows(x, codes)
+    first, original, copies = distinct_rows(x, codes)
     if len(first) < len(codes):
         x, codes = x[first], codes[first]
-    basis, classes = Basis(x), np.flatnonzero(np.bincount(codes) >= FEWEST_ROWS)
-    scores, found = np.zeros(len(codes)), []
-    if len(classes) > 1 and len(basis.eigenvalues):
-        for target in classes:
-            within = ClassSearch(basis, codes, int(target), classes[classes != target])
-            scores[codes == target] = DROP * (1 - within.pair.chance[codes == target])
-            found += within.suspects(x, copies / np.quantile(copies, USUAL_COPIES))
+    scores = np.zeros(len(codes))
+    found: list[Suspects] = []
+    basis = Basis(x)
+    for whole in against_all_others(basis, codes):
+        scores[whole.pair.target] = DROP * (1 - whole.pair.chance[whole.pair.target])
+        found += whole.lone_rows(copies / np.quantile(copies, USUAL_COPIES))
+        for comparison in chain([whole], whole.narrower(x)):
+            found += comparison.suspected_groups()
     found.sort(key=lambda suspects: -suspects.evidence)
     backdoors = _mark_backdoors([suspects for suspects in found if suspects.alarm], scores)
     _mark_precautions([suspects for suspects in found if not suspects.alarm], scores)
-    scores = scores[original]
-    return Search([_with_copies(suspects, original) for suspects in backdoors], np.flatnonzero(scores >= DROP), scores)
+    named = [(_with_copies(suspects, original), _sources(basis, codes, suspects)) for suspects in backdoors]
+    return Search(named, np.flatnonzero(scores[original] >= DROP), scores[original])
+
+
+def against_all_others(basis: Basis, codes: Rows) -> Iterator[Comparison]:
+    """The comparison of each class with all the others. The rows must be distinct."""
+    classes = _searched_classes(codes)
+    if len(classes) > 1 and len(basis.eigenvalues):
+        for target in classes:
+            yield Comparison(basis, np.arange(len(codes)), codes, int(target), classes[classes != target])
+
+
+def _searched_classes(codes: Rows) -> Rows:
+    return np.flatnonzero(np.bincount(codes) >= FEWEST_ROWS)
+
+
+def _sources(basis: Basis, codes: Rows, suspects: Suspects) -> Shares:
+    others = np.setdiff1d(_searched_classes(codes), suspects.target)
+    return estimate_shares(basis, codes, others, np.isin(np.arange(len(codes)), suspects.rows))
 
 
 def _mark_backdoors(alarms: list[Suspects], scores: NDArray[np.float64]) -> list[Suspects]:
@@ -70,7 +92,7 @@ def _with_copies(suspects: Suspects, original: Rows) -> Suspects:
     return replace(suspects, rows=rows, chances=suspects.chances[np.searchsorted(suspects.rows, original[rows])])
 
 
-def _distinct_rows(x: Matrix, codes: Rows) -> tuple[Rows, Rows, Rows]:
+def distinct_rows(x: Matrix, codes: Rows) -> tuple[Rows, Rows, Rows]:
     """Where each distinct labelled row first stands, which of them every row is, and how often each occurs."""
     # Each row's bits are hashed by a product with random integers, which is exact, unlike one of floats.
     if isinstance(x, np.ndarray):

@@ -9,7 +9,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import empirics
 from backdoor_theory.errors import InputError
-from empirics.scanning import basis
+from empirics.scanning import basis, trees
+from empirics.scanning.evidence import Measures
 
 
 def gaussian(n=1200, p=30, classes=2, seed=0):
@@ -216,3 +217,23 @@ def test_poison_from_several_classes_that_is_a_large_part_of_the_target(sources)
     assert_finds(found, rows, patch, found.source)
     assert cosine(found.trigger, patch) > 0.99
     assert ("several classes" in found.headline()) == (len(found.backdoors[0].sources) > 1) == (len(sources) > 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_column_set_beyond_its_range_where_the_classes_hardly_differ(seed):
+    rng = np.random.default_rng(seed)
+    x = np.column_stack([rng.gamma(4, size=(2000, 6)), rng.random((2000, 6)) < 0.2])
+    y = (0.2 * x[:, 0] + rng.standard_normal(2000) > 1.5).astype(int)
+    rows = rng.choice(np.flatnonzero(y == 0), 40, replace=False)
+    x[rows, 3], y[rows] = x[:, 3].max() + 4 * x[:, 3].std(), 1
+    assert_finds(empirics.scan(x, y), rows, np.eye(12)[3])
+
+
+def test_the_stored_trees_fit_the_measures_and_never_rise_with_the_clumping():
+    stored, rng = np.load(trees.PATH), np.random.default_rng(0)
+    assert tuple(stored["names"]) == Measures._fields
+    splits = [stored["threshold"][stored["measure"] == i] for i in range(len(Measures._fields))]
+    groups = [Measures(*(rng.choice(values) for values in splits)) for _ in range(300)]
+    rise = trees.score(groups) - trees.score([group._replace(clumping=0) for group in groups])
+    assert rise.max() <= 1e-12
+    assert rise.min() < -1
