@@ -95,14 +95,15 @@ def measure(basis: Basis, target: Mask, loaded: Mask, load: Singles, chance: Sin
     separation = rest_look.mean() - source_look.mean()
     squared_shift = basis.mean_of(members) ** 2
     measures = Measures(
-        *basis.z.shape,
+        rows=len(target),
+        features=basis.z.shape[1],
         members=members.sum(),
         share_of_target=members.sum() / target.sum(),
         target_share=target.mean(),
         against_noise=against_noise,
         intruders=1 - members.sum() / loaded.sum(),
         height=1 / source_spread,
-        gap=1 - np.quantile(load[~members], HIGHEST_OUTSIDE) / median,
+        gap=1 - float(np.quantile(load[~members], HIGHEST_OUTSIDE)) / median,
         gap_to_all=1 - max(rest_load.max(), source_load.max()),
         gap_to_source=1 - source_load.max(),
         spread=own_load.std(),

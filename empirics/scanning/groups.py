@@ -55,7 +55,7 @@ class Pair:
         seen: set[bytes] = set()
         for number in range(rounds):
             loaded, weights, promise = self._choose(loads, chance)
-            columns = {loaded[:, j].tobytes(): j for j in np.flatnonzero(weights.any(axis=0))}
+            columns = {loaded[:, j].tobytes(): int(j) for j in np.flatnonzero(weights.any(axis=0))}
             new = [j for rows, j in columns.items() if rows not in seen]
             seen.update(columns)
             if number > 0:
