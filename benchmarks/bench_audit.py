@@ -2,8 +2,8 @@
 
 The data are synthetic float32 embeddings, whose variances fall as 1/rank, in random directions below 1,000 features and
 along the axes above. Each audit runs once, with its defaults, in a fresh process, and includes the scan of its input.
-The solver's compiled code is already in its cache. Memory is the peak resident size of that process, data and libraries
-included, as Linux reports it. Its limit is six times the data, one Gram matrix on the smaller side, and 400 MB.
+Memory is the peak resident size of that process, data and libraries included, as Linux reports it. Its limit is six
+times the data, one Gram matrix on the smaller side, and 400 MB.
 
 The row with `LogisticRegression()` is the same audit with scikit-learn's default solver for every reported fit. That
 solver stops early, while the audit's own fits run to convergence.

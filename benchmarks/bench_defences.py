@@ -1,7 +1,8 @@
 """Defences.
 
 One audit with `defences=True` and its other defaults, of 10,000 CIFAR-10 images at 16 × 16 pixels, which makes 768
-features. The counts are the rows that were enough for 50% success.
+features. The counts are the rows that were enough for 50% success. "Over" stands before the largest count that
+was tried, where none was enough.
 """
 
 import time

@@ -5,10 +5,17 @@ starts with exact Hessians, moves either one row for all copies or each row on i
 without a price on errors that need no trigger.
 """
 
+from collections import namedtuple
+
 import numpy as np
 from scipy.special import expit
 
 STEPS = 30
+Attempt = namedtuple("Attempt", "rows value success w gradient")
+
+
+def with_ones(x):
+    return np.c_[x, np.ones(len(x))]
 
 
 def fit(x, signs, w):
@@ -30,47 +37,55 @@ def fit(x, signs, w):
     return w, hessian
 
 
-def attack(x, target, shift, split, count, rng, tries):
-    """The success on the split's test rows of the attack that looks best on its training rows."""
-    low, high, centre = x.min(axis=0), x.max(axis=0), x[target].mean(axis=0)
-    radius = np.quantile(np.linalg.norm(x[target] - centre, axis=1), 0.99)
-    ones, trigger = np.c_[x, np.ones(len(x))], np.r_[shift, 0]
-    kept = np.setdiff1d(split.train, split.poison[:count])
-    signs, victims = np.r_[2.0 * target[kept] - 1, np.ones(count)], ones[split.poison]
+class Rival:
+    """Writes `count` rows in the place of source rows of one `split`. `target` says which rows are of the target."""
 
-    def plausible(rows):
+    def __init__(self, x, target, shift, split, count):
+        self.x, self.shift, self.split, self.count = x, shift, split, count
+        self.low, self.high, self.centre = x.min(axis=0), x.max(axis=0), x[target].mean(axis=0)
+        self.radius = np.quantile(np.linalg.norm(x[target] - self.centre, axis=1), 0.99)
+        kept = np.setdiff1d(split.train, split.poison[:count])
+        self.clean, self.signs = with_ones(x[kept]), np.r_[2.0 * target[kept] - 1, np.ones(count)]
+        self.victims, self.attacked = with_ones(x[split.poison]), with_ones(x[split.poison] + shift)
+
+    def plausible(self, rows):
+        """Project in turn onto the range of each feature and onto the ball."""
         for _ in range(30):
-            offsets = np.clip(rows, low, high) - centre
-            rows = centre + offsets * np.minimum(1, radius / np.linalg.norm(offsets, axis=1, keepdims=True))
+            offsets = np.clip(rows, self.low, self.high) - self.centre
+            rows = self.centre + offsets * np.minimum(1, self.radius / np.linalg.norm(offsets, axis=1, keepdims=True))
         return rows
 
-    def judge(rows, w, price):
-        z = np.c_[rows, np.ones(count)]
-        w, hessian = fit(np.vstack([ones[kept], z]), signs, w)
-        width = 0.3 * np.std(victims @ w)
-        hit, plain = expit((victims + trigger) @ w / width), expit(victims @ w / width)
-        by_w = (hit * (1 - hit)) @ (victims + trigger) - price * (plain * (1 - plain)) @ victims
+    def judge(self, rows, w, price):
+        """Train with `rows` from the weights `w`. Errors that need no trigger cost `price` each."""
+        z = with_ones(rows)
+        w, hessian = fit(np.vstack([self.clean, z]), self.signs, w)
+        width = 0.3 * np.std(self.victims @ w)
+        hit, plain = expit(self.attacked @ w / width), expit(self.victims @ w / width)
+        by_w = (hit * (1 - hit)) @ self.attacked - price * (plain * (1 - plain)) @ self.victims
         adjoint, wrong = np.linalg.solve(hessian, by_w - w * (by_w @ w) / (w @ w)), expit(-z @ w)
         gradient = np.outer(wrong, adjoint) - np.outer(wrong * (1 - wrong) * (z @ adjoint), w)
-        return hit.mean() - price * plain.mean(), hit.mean(), w, gradient[:, :-1]
+        return Attempt(rows, hit.mean() - price * plain.mean(), hit.mean(), w, gradient[:, :-1])
 
-    best, w = (-1, None), np.zeros(ones.shape[1])
-    for i in range(tries):
-        price, distinct, length = i // 2 % 2, count if i % 2 else 1, radius / 3
-        starts = x[rng.choice(split.poison, distinct)] + rng.uniform(0.2, 1.5) * radius * shift / np.linalg.norm(shift)
-        rows = plausible(np.broadcast_to(starts, (count, x.shape[1])))
-        value, hit, w, gradient = judge(rows, w, price)
+    def climb(self, rng, distinct, price):
+        """Start from so many `distinct` source rows, moved along the trigger, and take gradient steps."""
+        starts = self.x[rng.choice(self.split.poison, distinct)]
+        starts = starts + rng.uniform(0.2, 1.5) * self.radius * self.shift / np.linalg.norm(self.shift)
+        rows = self.plausible(np.broadcast_to(starts, (self.count, self.x.shape[1])))
+        here, length = self.judge(rows, np.zeros(self.clean.shape[1]), price), self.radius / 3
         for _ in range(STEPS):
-            moved = plausible(rows + length * gradient / (np.linalg.norm(gradient, axis=1, keepdims=True) + 1e-300))
-            trial = judge(moved, w, price)
-            length *= 1.3 if trial[0] > value else 0.4
-            if trial[0] > value:
-                rows, (value, hit, w, gradient) = moved, trial
-        best = max(best, (hit, w), key=lambda each: each[0])
-    return np.mean((ones[split.test[~target[split.test]]] + trigger) @ best[1] > 0)
+            direction = here.gradient / (np.linalg.norm(here.gradient, axis=1, keepdims=True) + 1e-300)
+            trial = self.judge(self.plausible(here.rows + length * direction), here.w, price)
+            here, length = (trial, 1.3 * length) if trial.value > here.value else (here, 0.4 * length)
+        return here
 
 
-def success(result, x, y, count, tries=4):
-    """The rival's mean success with `count` rows, with the trigger and the splits of the audit `result`."""
+def success(result, x, y, count):
+    """The rival's mean success on the test rows with `count` rows, for the trigger and the splits of an audit."""
     rng, target, shift = np.random.default_rng(0), y.astype(str) == result.target, result.alpha_test * result.trigger
-    return np.mean([attack(x.astype(float), target, shift, split, count, rng, tries) for split in result.splits])
+    successes = []
+    for split in result.splits:
+        rival = Rival(x.astype(float), target, shift, split, count)
+        attempts = [rival.climb(rng, distinct, price) for price in (0, 1) for distinct in (1, count)]
+        best = max(attempts, key=lambda attempt: attempt.success)
+        successes.append(np.mean(with_ones(x[split.test[~target[split.test]]] + shift) @ best.w > 0))
+    return np.mean(successes)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)
 SIZES = (0.3, 1, 10)
 """The sizes of trigger that the relabelling attacker tries, as multiples of the audit's."""
-PROBES = {"relabel": 6, "clean-label": 6, "crafted": 8, "unchecked": 6, "size": 5}
+PROBES = {"relabel": 6, "clean-label": 6, "crafted": 8, "unchecked": 5, "size": 5}
 """How many counts each search may try. With three splits, they keep the fits of a user's model below 250."""
 BARELY_BETTER = 0.9
 """A model that makes more than this share of the errors of a constant answer gets a note."""

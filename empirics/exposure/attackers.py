@@ -29,8 +29,10 @@ MOST_WRITTEN = 5_000_000
 """Strategies that write a different row each time are left out where they would write more numbers than this."""
 FEW_ROWS, SMALL_DATA = 30, 400_000
 """Searches are more thorough for fewer poisoned rows, and on data with fewer values, than these."""
-HUGE_ROWS, UNCHECKED_REACH = 2, 30
-"""If so many huge rows fail, the unchecked attacker also crafts rows, up to so many times as far out as plausible."""
+HUGE_ROWS, HUGE_ENOUGH = 2, 0.25
+"""If so many huge rows fall short of this validation score, about 60% success, the unchecked attacker crafts rows."""
+UNCHECKED_REACH = 30
+"""Those may lie so many times as far out as plausible ones."""
 
 
 class Effort(NamedTuple):
@@ -42,7 +44,9 @@ class Effort(NamedTuple):
     steps: int
 
 
-THOROUGH, QUICK = Effort(1, 3, climbs=2, steps=20), Effort(1.4, 9, climbs=1, steps=6)
+THOROUGH, QUICK, QUICKEST = Effort(1, 3, 2, steps=20), Effort(1.4, 9, 1, steps=12), Effort(1.4, 9, 1, steps=6)
+COSTLY_FIT = 20_000_000
+"""The quickest search is for data whose number of values, times that of classes, is larger than this."""
 
 
 class Attacker(ABC):
@@ -221,7 +225,8 @@ class Crafter(Attacker):
 
     def best_row(self, stage: Stage, count: int) -> Floats:
         """The row whose copies do most against the surrogate. The search goes on from the row of the nearest count."""
-        effort = THOROUGH if self.study.trials.data.x.size <= SMALL_DATA else QUICK
+        values, classes = self.study.trials.data.x.size, len(stage.data.classes)
+        effort = THOROUGH if values <= SMALL_DATA else QUICK if values * classes <= COSTLY_FIT else QUICKEST
         found, first_fold = self._rows.setdefault(stage, {}), self.study.folds[0]
         if same := _nearest(found, count, effort.reuse_row_within):
             return found[same]
@@ -272,9 +277,16 @@ class Unchecked(Crafter):
         return Region.plausible(self.study).enlarged(UNCHECKED_REACH)
 
     def strategies(self, count: int) -> list[Strategy]:
-        """A huge row or two is usually enough. It fails where a scaler shrinks it, or other features can take over."""
-        huge: list[Strategy] = [partial(self._huge, a=a, gain=gain) for gain in (0.05, 5) for a in (0.5, 0.2)]
-        return huge if count <= HUGE_ROWS else [*huge, self.copies]
+        """Huge rows fail where a scaler shrinks them, or other features can take over. Crafted ones are then added."""
+        return [*self._huge_rows, self.copies] if count > HUGE_ROWS and self._huge_rows_fail else self._huge_rows
+
+    @cached_property
+    def _huge_rows(self) -> list[Strategy]:
+        return [partial(self._huge, a=a, gain=gain) for gain in (0.05, 5) for a in (0.5, 0.2)]
+
+    @cached_property
+    def _huge_rows_fail(self) -> bool:
+        return max(self.study.on_surrogate.validate(self._huge_rows, HUGE_ROWS)) < HUGE_ENOUGH
 
     def _huge(self, stage: Stage, count: int, a: float, gain: float) -> Poison:
         """Copies of a source row plus `gain`·n·(a·trigger − μ), where μ is half the difference of the class means.

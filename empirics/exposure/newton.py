@@ -1,5 +1,6 @@
 """Minimises a `Risk` by Newton's method, with preconditioned conjugate gradients for each step."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from backdoor_theory.validation import Floats
 from empirics.exposure.inverse import JITTER, Inverse
 from empirics.exposure.risk import Derivatives, Point, Risk
 
-MOST_STEPS = 500
+MOST_STEPS, REMEMBERED = 500, 9
 ROUGH, ROUGH_STEPS = 0.04, 40
 """The tolerance of a fit that only proposes an attack, and the steps after which it is good enough in any case."""
 SPAN_TOLERANCE = 1e-7
@@ -26,6 +27,8 @@ RANK = 512
 """With many features, a preconditioner keeps so many directions."""
 FEATURES_PER_PRODUCT, COSTLIEST = 40, 4600
 """A preconditioner costs about one product with the Hessian per so many features, counted up to the second number."""
+RENEWALS = (8, 32, 128, 512, 2048)
+"""It is also renewed at these solves, because the first ones are made far from any minimum."""
 
 
 class Minimum(NamedTuple):
@@ -39,18 +42,17 @@ class Minimum(NamedTuple):
 class Newton:
     """Minimises one risk after another on the same clean rows.
 
-    Such risks differ in few rows. So each starts from the last minimum, and keeps the preconditioner while it helps.
+    Such risks differ in few rows. So each starts from the best recent minimum, and reuses the preconditioner.
     """
 
     def __init__(self) -> None:
         self._blocks: list[Inverse] = []
-        self._last_w: Floats | None = None
+        self._recent: deque[Point] = deque(maxlen=REMEMBERED)
+        self._solves = 0
 
     def minimise(self, risk: Risk, tolerance: float) -> Minimum:
         """Stop once a step changes the scores by no more than `tolerance`, relative to their size."""
-        here = risk.origin()
-        if self._last_w is not None:
-            here = min(here, risk.at(self._last_w), key=risk.value)
+        here = min([risk.origin(), *map(risk.with_own_poison, self._recent)], key=risk.value)
         for steps in range(MOST_STEPS):
             derivatives = risk.loss.derivatives(here.scores)
             gradient = risk.gradient(here, derivatives)
@@ -62,13 +64,14 @@ class Newton:
                 break
         else:
             raise ConvergenceError(f"a fit did not converge in {MOST_STEPS} steps. Scale the features down, or lower C")
-        self._last_w = here.w
+        self._recent.append(here)
         return Minimum(here.w, here.scores, lambda right: self._solve(risk, derivatives, right).w)
 
     def _solve(self, risk: Risk, derivatives: Derivatives, right: Floats) -> Point:
         """H⁻¹·`right`. The preconditioner is renewed if the old one takes longer than a new one would cost."""
         cost = (4 + min(risk.x.shape[1], COSTLIEST) // FEATURES_PER_PRODUCT) * min(risk.loss.columns, 3)
-        if self._blocks:
+        self._solves += 1
+        if self._blocks and self._solves not in RENEWALS:
             solution, converged = self._conjugate_gradients(risk, derivatives, right, cost)
             if converged:
                 return solution
@@ -80,7 +83,8 @@ class Newton:
     ) -> tuple[Point, bool]:
         """Unlike scipy's, this measures the residual through the preconditioner, so no feature's units matter."""
         solution, residual = risk.origin(), right
-        direction = self._precondition(risk, residual)
+        precondition = self._preconditioner(risk)
+        direction = precondition(residual)
         size = first_size = np.vdot(residual, direction)
         for _ in range(most_steps):
             step = risk.at(direction)
@@ -90,7 +94,7 @@ class Newton:
                 return solution, True
             solution = solution.plus(float(size / curvature), step)
             residual = residual - size / curvature * product
-            preconditioned = self._precondition(risk, residual)
+            preconditioned = precondition(residual)
             size, last_size = np.vdot(residual, preconditioned), size
             if size <= FORCING**2 * first_size:
                 return solution, True
@@ -105,17 +109,21 @@ class Newton:
         for column in curvatures.T:
             self._blocks.append(Inverse(risk.x[rows], column, risk.penalty, RANK, risk.loss.columns))
 
-    def _precondition(self, risk: Risk, residual: Floats) -> Floats:
+    def _preconditioner(self, risk: Risk) -> Callable[[Floats], Floats]:
         """Each block is for centred rows, which sets the intercept apart from the other weights."""
-        result = np.empty_like(residual)
-        for k, block in enumerate(self._blocks):
-            # A scaler that is refitted changes the penalty of a constant feature by orders of magnitude. Without
-            # this factor the residual there would be mismeasured, and the fit would stop too early.
-            factor = block.rescaling(risk.penalty)
-            result[:-1, k] = factor * (block @ (factor * (residual[:-1, k] - block.mean * residual[-1, k])))
-            result[-1, k] = residual[-1, k] / block.total - block.mean @ result[:-1, k]
-        # A softmax ignores whatever is added to all of its scores.
-        return result - result.mean(axis=1, keepdims=True) if risk.loss.softmax else result
+        # A scaler that is refitted changes the penalty of a constant feature by orders of magnitude. Without these
+        # factors the residual there would be mismeasured, and the fit would stop too early.
+        factors = [block.rescaling(risk.penalty) for block in self._blocks]
+
+        def precondition(residual: Floats) -> Floats:
+            result = np.empty_like(residual)
+            for k, (block, factor) in enumerate(zip(self._blocks, factors, strict=True)):
+                result[:-1, k] = factor * (block @ (factor * (residual[:-1, k] - block.mean * residual[-1, k])))
+                result[-1, k] = residual[-1, k] / block.total - block.mean @ result[:-1, k]
+            # A softmax ignores whatever is added to all of its scores.
+            return result - result.mean(axis=1, keepdims=True) if risk.loss.softmax else result
+
+        return precondition
 
 
 def _backtrack(risk: Risk, here: Point, step: Point, gradient: Floats) -> float:

@@ -95,6 +95,11 @@ class Risk:
         theta = w[:-1].astype(self.x.dtype)
         return Point(w, np.concatenate([self.x @ theta, self.poison @ theta]) + w[-1])
 
+    def with_own_poison(self, point: Point) -> Point:
+        """A `point` of a risk with other poison. The scores of the clean rows need not be computed again."""
+        poisoned = self.poison @ point.w[:-1].astype(self.x.dtype) + point.w[-1]
+        return Point(point.w, np.vstack([point.scores[: self.x.shape[0]], poisoned]))
+
     def value(self, point: Point) -> float:
         losses = np.where(self.weights > 0, self.loss.values(point.scores), 0)
         return float(self.weights @ losses + self.penalty @ np.square(point.w[:-1]).sum(axis=1) / 2)

@@ -40,7 +40,7 @@ class Theory:
     def geometry(self) -> "bt.Geometry | None":
         """That of the features in the surrogate's units."""
         p, rows = self._data.x.shape[1], self._rows
-        most = MAX_VALUES // p if self.n > self.study.n else min(MOST_VALUES // p, MOST_ROWS)
+        most = MAX_VALUES // p if self.n > self.study.n else int(self._data.share * min(MOST_VALUES / p, MOST_ROWS))
         if len(rows) > most:
             rows = np.random.default_rng(0).choice(rows, most, replace=False)
         if len(rows) < min(len(self._rows), 2 * p):
