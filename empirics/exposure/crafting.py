@@ -23,8 +23,8 @@ INSIDE = 1 - 1e-6
 AT_BOUND = 1e-5
 """A value within this share of its range from a bound is set to it. If all training rows are at that bound, a scaler
 would blow the difference up, and the fit would depend on rounding."""
-MIXED_UNITS = 10
-"""If the range of one feature is more than this many times the median range, the features have different units."""
+VERY_WIDE = 10
+"""A feature with more than this many times the median range would set the radius alone, and leave the others free."""
 SMOOTHING = 0.3
 """Success is smoothed over this many standard deviations of the margins."""
 CENTRING = 0.8
@@ -113,11 +113,13 @@ class Region:
 
 
 def _distance_units(data: Data, standardised: bool) -> Floats:
-    """Features that share a unit, as pixels do, count as they are. Others count in their standard deviations."""
-    numeric = ~data.layout.one_hot
-    ranges = np.ptp(data.bounds, axis=0)[data.deviations > 0]
-    mixed = ranges.size and ranges.max() > MIXED_UNITS * np.quantile(ranges, 0.5, method="lower")
-    return np.where(numeric & bool(standardised or mixed), data.units, 1.0)
+    """Features count as the model sees them, except that a very wide one is shrunk to the others' typical spread."""
+    if standardised or not data.deviations.any():
+        return np.where(data.layout.one_hot, 1.0, data.units)
+    ranges = np.ptp(data.bounds, axis=0)
+    wide = ~data.layout.one_hot & (ranges > VERY_WIDE * np.quantile(ranges[ranges > 0], 0.5, method="lower"))
+    typical = np.exp(np.log(data.units[~wide & (ranges > 0)]).mean())
+    return np.where(wide, data.units / typical, 1.0)
 
 
 class Attempt(NamedTuple):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.validation import Floats
-from empirics.exposure.attackers import Relabeller
+from empirics.exposure.attackers import SMALL_DATA, Relabeller
 from empirics.exposure.inverse import Inverse
 from empirics.exposure.rows import Data, Rows, column_sums, dense, without_zeros
 from empirics.exposure.study import CERTAIN, Study, Trigger, first_best
@@ -25,7 +25,7 @@ INVERSE_ITERATIONS, RANK = 30, 1100
 FIRST_SHARE, NEAR_HALF = 0.01, -0.2
 """Triggers are compared with at least this share of the rows poisoned, and enough for this validation score."""
 THEORY_WEIGHT = 0.3
-"""One fold is noisy, so a trigger's score gains this much for each factor of e by which eq. 8 favours it."""
+"""Validation is noisy, so a trigger's score gains this much for each factor of e by which eq. 8 favours it."""
 FINALISTS = 3
 NEGLIGIBLE = 1e-9
 """Smaller shares of a trigger are rounding errors, which a scaler would blow up in a constant feature."""
@@ -151,9 +151,11 @@ def random_direction(study: Study, sizing: Sizing) -> list[Trigger]:
 
 def screen(studies: Sequence[Study], count: int) -> list[float]:
     """The validation score of `count` relabelled rows on the surrogate of each study, at the α of eq. 8."""
-    scores = []
+    data, scores = studies[0].trials.data, []
+    every_fold = data.x.size * len(data.classes) < 2 * SMALL_DATA  # One fold of small data is too noisy to choose by.
     for attacker in (Relabeller(study.on_surrogate) for study in studies):
-        scores += attacker.study.validate([partial(attacker.poison, alpha=attacker.natural_alpha(count))], count)
+        strategy = partial(attacker.poison, alpha=attacker.natural_alpha(count))
+        scores += attacker.study.validate([strategy], count, every_fold=every_fold)
     return scores
 
 
@@ -167,7 +169,7 @@ def screening_count(pilots: Sequence[Study]) -> int:
 
 
 def search(study: Study, sizing: Sizing) -> Trigger:
-    """The most dangerous trigger. The training rows of one fold propose some, and its held-out rows choose."""
+    """The most dangerous trigger. The training rows of one fold propose some, and validation chooses."""
     data, (train, held_out, _) = study.trials.tuning, study.folds[0].split
     pair = np.flatnonzero(np.isin(data.codes, [study.source, study.target]))
 

@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import empirics
 from backdoor_theory import InputError
-from empirics.exposure.attackers import Relabeller
+from empirics.exposure.attackers import Relabeller, Unchecked
 from empirics.exposure.crafting import Region
 from empirics.exposure.planting import plant
 from empirics.exposure.preparation import Preparation, Request
@@ -204,8 +204,11 @@ def test_a_wide_column_neither_carries_the_trigger_nor_widens_what_is_plausible(
     study = Preparation(x, y, Request(source=0, target=1)).study
     assert abs(study.trigger.shift / x.std(axis=0)) == pytest.approx([0, 0, 0.7, 0.7], abs=0.15)
     corner = Region.plausible(study).nearest(x.max(axis=0))
-    distances = np.linalg.norm((np.vstack([corner, x[y == 1]]) - x[y == 1].mean(axis=0)) / x.std(axis=0), axis=1)
-    assert distances[0] == pytest.approx(np.quantile(distances[1:], 0.99), rel=0.01)
+    ordinary = x / [1, 1e5, 1, 1]
+    distances = np.linalg.norm(
+        np.vstack([corner / [1, 1e5, 1, 1], ordinary[y == 1]]) - ordinary[y == 1].mean(0), axis=1
+    )
+    assert distances[0] == pytest.approx(np.quantile(distances[1:], 0.99), rel=0.1)
 
 
 def test_relabelling_does_not_win_by_flattening_the_scaled_features():
@@ -213,6 +216,17 @@ def test_relabelling_does_not_win_by_flattening_the_scaled_features():
     study = Preparation(x, y, Request(source=0, target=1, standardise=True, C=0.015)).study
     for attack in Relabeller(study).measure([9, 3, 1]):
         assert attack.untriggered.trained < 0.5
+
+
+def test_the_unchecked_attacker_crafts_rows_where_huge_ones_fail():
+    """Huge rows stay off the categories, which then do the work of the features that the scaler shrinks."""
+    x, y = mixture(600, np.ones(3), separation=0.5)
+    agrees = np.random.default_rng(1).random(600) < 0.7
+    table = pd.DataFrame(x, columns=list("abc")).assign(kind=np.where(agrees == y, "yes", "no"))
+    study = Preparation(table, y, Request(source=0, target=1, standardise=True)).study
+    *huge, crafted = Unchecked(study).strategies(10)
+    attacks = study.measure([[strategy(stage, 10) for stage in study.stages] for strategy in [*huge, crafted]])
+    assert max(attack.success.trained for attack in attacks[:-1]) < attacks[-1].success.trained
 
 
 def test_the_trigger_stays_off_columns_that_the_pipeline_drops():
