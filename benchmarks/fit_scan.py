@@ -21,9 +21,9 @@ from empirics.scanning.basis import Basis
 from empirics.scanning.evidence import Measures
 from empirics.scanning.search import against_all_others, distinct_rows
 
-FALSE_ALARMS = 0.025
+FALSE_ALARMS = 0.03
 SAME_ROWS = 0.6  # the rows that a group and the poison share, over the rows in either
-DEPTH, TREES, LEAF = 5, 200, 60
+BOOSTING = {"max_iter": 300, "max_depth": 5, "min_samples_leaf": 60, "max_features": 0.3, "l2_regularization": 3}
 INNOCENT_WEIGHT = 20  # of all groups of an unpoisoned set, against all true groups of a poisoned one
 WIDE, WIDE_WEIGHT = 60, 4  # Most sets are small tables, so one with so many features counts more.
 RISING = ["against_noise", "gap", "gap_to_all", "gap_to_source", "against_feature"]
@@ -53,9 +53,7 @@ def train(groups):
     alike = groups.groupby(["case", "backdoor"]).case.transform("size")
     weights = np.where(groups.clean, INNOCENT_WEIGHT, 1) * np.where(groups.features >= WIDE, WIDE_WEIGHT, 1) / alike
     signs = dict.fromkeys(RISING, 1) | dict.fromkeys(FALLING, -1)
-    model = HistGradientBoostingClassifier(
-        max_iter=TREES, max_depth=DEPTH, min_samples_leaf=LEAF, monotonic_cst=signs, early_stopping=False
-    )
+    model = HistGradientBoostingClassifier(**BOOSTING, monotonic_cst=signs, early_stopping=False, random_state=0)
     return model.fit(groups[COLUMNS], groups.backdoor, sample_weight=weights)
 
 
@@ -81,7 +79,9 @@ def save(model, threshold):
     }
     splits = {"measure": nodes["feature_idx"], "threshold": nodes["num_threshold"], "value": nodes["value"]}
     offset = model._baseline_prediction.item() - threshold
-    np.savez_compressed(trees.PATH, roots=roots, depth=DEPTH, offset=offset, names=COLUMNS, **children, **splits)
+    np.savez_compressed(
+        trees.PATH, roots=roots, depth=model.max_depth, offset=offset, names=COLUMNS, **children, **splits
+    )
     trees._trees.cache_clear()
 
 
