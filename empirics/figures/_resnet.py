@@ -37,7 +37,7 @@ class Scale:
 # The narrow network learns no eigenvector trigger at the paper's strength, so the small scales use a strength of 1.
 SCALES = {
     "smoke": Scale(width=8, epochs=6, seeds=2, alphas=(0, 0.75, 1.5), eigenvectors=3, eigenvector_seeds=2),
-    "laptop": Scale(width=8, epochs=5, seeds=10, alphas=(0, 0.75, 1.5), eigenvectors=8, eigenvector_seeds=5),
+    "laptop": Scale(width=8, epochs=5, seeds=10, alphas=(0, 0.5, 0.75, 1, 1.5), eigenvectors=8, eigenvector_seeds=5),
     "paper": Scale(64, 50, 25, _logistic.ALPHAS.tolist(), 20, eigenvector_seeds=25, eigenvector_alpha=ALPHA_TEST),
 }
 
