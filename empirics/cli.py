@@ -57,7 +57,7 @@ def reproduce(name: str, scale: str, out: Path | None, output_format: str, **opt
     elif rows and output_format == "csv":
         click.echo(to_csv(rows), nl=False)
     elif rows:
-        print_table(rows, "Gaps between theory and training, in standard errors")
+        print_table([_brief(row) for row in rows], "Gaps between theory and training, in standard errors")
     if failed := [record["name"] for record in done if record["agrees"] is False]:
         raise click.ClickException(f"theory and training disagree on Gaussian data in {', '.join(failed)}")
 
@@ -65,3 +65,10 @@ def reproduce(name: str, scale: str, out: Path | None, output_format: str, **opt
 def _row(figure: str, name: str, judged: bool, agrees: bool | None, **numbers: float) -> dict[str, Any]:
     verdict = "agrees" if agrees else "FAILS" if judged else "none"
     return {"figure": figure, "data": name, **numbers, "verdict": verdict}
+
+
+def _brief(row: dict[str, Any]) -> dict[str, str]:
+    """As much of a row as fits in 80 columns."""
+    excess, rms_excess = (f"{row[f'{kind}excess']:.1f} of {row[f'{kind}limit']:.1f}" for kind in ("", "rms_"))
+    numbers = {"rms": f"{row['rms']:.1f}", "excess": excess, "rms_excess": rms_excess}
+    return {"figure": row["figure"], "data": row["data"], **numbers, "verdict": row["verdict"]}
