@@ -20,7 +20,8 @@ def _folder():
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder.name, filter="data")
-    subprocess.run([sys.executable, "-m", "compileall", "-q", "backdoor_theory"], cwd=folder.name, check=True)
+    for tree in folder.name, ROOT:  # Both get their bytecode, as an installation by pip would.
+        subprocess.run([sys.executable, "-m", "compileall", "-q", "backdoor_theory", "empirics"], cwd=tree, check=True)
     return folder
 
 
