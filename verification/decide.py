@@ -12,6 +12,7 @@ from backdoor_theory.decimals import meant
 from backdoor_theory.errors import InputError
 from backdoor_theory.symbolic import symbols as s
 from backdoor_theory.symbolic.constraints import CONSTRAINTS
+from backdoor_theory.symbolic.total import is_slope_at_fixed_tau
 from verification import checker, display
 from verification.attainment import attaining
 from verification.certificates import Certificate
@@ -121,6 +122,8 @@ def _not_what_was_meant(relation: Any, given: list[Any]) -> str | None:
             return "a derivative of the letter for a result is unknown; put its formula in place of the letter"
         if any(symbols & DEPENDENTS.get(variable, set()) for variable in variables):
             return f"this derivative is partial; {USE_DERIVATIVE}"
+    if any(is_slope_at_fixed_tau(side) for part in (relation, *given) for side in part.args):
+        return f"this is the partial derivative of a formula in λ; {USE_DERIVATIVE}"
     return None
 
 

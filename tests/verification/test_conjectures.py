@@ -90,6 +90,7 @@ TRUE = {
     "through the explicit τ": lambda: [formula("h-mu", "isotropic").subs(s.tau, TAU).diff(s.kappa) < 0],
     "clean labels are weaker": lambda: [formula("h-v", attack="clean-label") < H_V],
     "a bound on Φ": lambda: [Phi(s.alpha) > 0.84, s.alpha > 1],
+    "a bound on a disc": lambda: [3 * s.g_muv + 4 * s.alpha < 6, s.g_muv**2 + s.alpha**2 <= 1],
     "Max": lambda: [sympy.Max(s.alpha, 1) >= sqrt(s.alpha)],
 }
 FALSE = {
@@ -161,6 +162,10 @@ def test_the_equation_for_tau_is_assumed_only_of_isotropic_letters():
         lambda h: sympy.Ge(h.diff(s.kappa), 0, evaluate=False),
         lambda h: sympy.Ge(Derivative(h, s.kappa), 0, evaluate=False),
         lambda h: sympy.Lt(Derivative(h, s.lam), 0, evaluate=False),
+        lambda h: h.diff(s.lam) < 0,
+        lambda h: -h.diff(s.lam).factor() > 0,
+        lambda h: formula("clean-accuracy", "isotropic", "clean-label").diff(s.lam) > 0,
+        lambda h: formula("h-mu", "eigenvector", "leaning").diff(s.lam) < 0,
         lambda h: sympy.Ge(Derivative(H_V, s.mean_norm), 0, evaluate=False),
     ],
 )

@@ -112,7 +112,13 @@ class Prover:
             yield quotient, rest, power(chart.tree(lead * flip), -steps)
 
     def _using(self, p: PolyElement, chart: Chart, goal: Kind, cuts: int, facts: tuple[Fact, ...]) -> Tree | None:
-        return self._polynomial(p, chart, goal, cuts) or self._by_facts(p, chart, goal, cuts, facts)
+        proof = self._polynomial(p, chart, goal, cuts) or self._by_facts(p, chart, goal, cuts, facts)
+        if proof or cuts != DEEP or len(p) > LONG:
+            return proof
+        # A fact of a higher degree than p does not divide it, but may be a term beside a sum of squares.
+        given = [(fact.p, fact.tree) for fact in facts if -1 not in fact.signs]
+        given += [(-fact.p, times("-1", fact.tree)) for fact in facts if fact.signs == {0}]
+        return sum_of_squares(p, chart, goal, self.algebra, given) if given else None
 
     def _by_facts(self, p: PolyElement, chart: Chart, goal: Kind, cuts: int, facts: tuple[Fact, ...]) -> Tree | None:
         """Divide `p` by a fact, and prove the quotient and the remainder. The remainder may use the other facts."""

@@ -1,4 +1,4 @@
-"""Writes a polynomial as a sum of squares, each times a monomial that is not negative.
+"""Writes a polynomial as a sum of squares, each times a monomial that is not negative, and multiples of hypotheses.
 
 A semidefinite program finds Gram matrices in floating point. They are rounded, corrected to fit exactly, and factored
 in rationals. Where the polynomial has zeros the matrices are singular, and rounding would spoil them. The program is
@@ -8,7 +8,7 @@ then solved again on their ranges.
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -25,6 +25,7 @@ from verification.prover.landscape import Landscape
 from verification.prover.products import Algebra
 
 Squares = list[tuple[PolyElement, PolyElement]]  # weights and roots
+Given = Sequence[tuple[PolyElement, Tree]]  # polynomials that are not negative by hypothesis, with their proofs
 Exponents = tuple[int, ...]
 System = dict[int, dict[int, Any]]  # the sparse rows of linear equations by their pivots, with the right side last
 
@@ -45,15 +46,15 @@ class Block:
         return [(i, j) for j in range(len(self.basis)) for i in range(j + 1)]
 
 
-def sum_of_squares(p: PolyElement, chart: Chart, goal: Kind, algebra: Algebra) -> Tree | None:
+def sum_of_squares(p: PolyElement, chart: Chart, goal: Kind, algebra: Algebra, given: Given = ()) -> Tree | None:
     clock = algebra.clock.share(0.5)
     try:
-        return _search(p, chart, goal, clock)
+        return _search(p, chart, goal, clock, given)
     except GaveUp:
         return None
 
 
-def _search(p: PolyElement, chart: Chart, goal: Kind, clock: Clock) -> Tree | None:
+def _search(p: PolyElement, chart: Chart, goal: Kind, clock: Clock, given: Given) -> Tree | None:
     # Rescale the variables by powers of two, so that the coefficients are of one size.
     landscape = Landscape(p, chart)
     design = np.column_stack([np.ones(len(p)), landscape.exponents]) * math.log(2)
@@ -64,15 +65,21 @@ def _search(p: PolyElement, chart: Chart, goal: Kind, clock: Clock) -> Tree | No
             {m: c * math.prod(t ** (e * direction) for t, e in zip(twos, m, strict=True)) for m, c in q.items()}
         )
 
-    target, blocks = rescaled(p, 1) * level, _blocks(p, chart)
-    if not all(QQ(1, 10**12) < abs(c) < 10**12 for c in target.values()):
+    def proof_of(weight: PolyElement) -> Tree:
+        multiples = (times(str(weight.LC / q.LC), tree) for q, tree in given if weight * abs(q.LC / weight.LC) == q)
+        return next(multiples, None) or chart.tree(weight)
+
+    support = p.ring.from_dict({m: 1 for q in (p, *(q for q, _ in given)) for m in q})
+    target, blocks = rescaled(p, 1) * level, _blocks(support, chart)
+    if not blocks or not all(QQ(1, 10**12) < abs(c) < 10**12 for c in target.values()):
         return None
+    blocks += [Block(rescaled(q, 1), [p.ring.one]) for q, _ in given]
     # Plain squares alone make a smaller and better conditioned problem, so they are tried first.
     plain = [block for block in blocks if block.weight == 1 and len(blocks) > 1]
     for squares in itertools.chain(_decompositions(target, plain, clock), _decompositions(target, blocks, clock)):
         squares = [(rescaled(weight, -1) * (1 / level), rescaled(root, -1)) for weight, root in squares]
         if goal < Kind.POSITIVE or any(len(r) == 1 and chart.visibly(w * r**2) >= goal for w, r in squares):
-            return plus(*(times(chart.tree(weight), power(chart.tree(root), 2)) for weight, root in squares))
+            return plus(*(times(proof_of(weight), power(chart.tree(root), 2)) for weight, root in squares))
     return None
 
 
