@@ -7,7 +7,7 @@ u ↦ u + step·L′(u), so the distribution function of the margin is Φ((u + s
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from backdoor_theory.arithmetic import (
     total,
     working_digits,
 )
-from backdoor_theory.errors import ConvergenceError, InputError
+from backdoor_theory.errors import ConvergenceError
 from backdoor_theory.losses.loss import Loss
 from backdoor_theory.results.rates import mean_output, normal_cdf
 from backdoor_theory.solver.curved import tanh_sinh
@@ -36,6 +36,7 @@ from backdoor_theory.validation import broadcast, require
 
 REACH = 240.0  # bisection covers margins up to sinh of this, which is past 1e100
 INFINITE_MARGIN = 1e100  # stands for the infinite margin of the poisoned rows at α = ∞
+LONGEST_STEP = 1e8  # in a ROC curve; shortening a step to this costs as many digits as rounding does there
 BISECTIONS = 64
 MAX_DOUBLINGS = 9
 NODES_AT_ONCE = 1_000_000
@@ -48,6 +49,7 @@ class Law(NamedTuple):
     M: Array
     sigma: Array
     step: Array
+    max_margin: Array  # 1 where the margin is the prox of UNIT_MARGIN, whatever the loss, and otherwise 0
 
 
 @dataclass(frozen=True)
@@ -93,20 +95,16 @@ class Margins:
 
 def margins_of(problem: Problem, p: Parameters, roots: Roots, chosen: list[int]) -> Margins:
     """The margins of the components `chosen`, for parameters in working numbers."""
-    f, unit_margin, limit = roots.fields, roots.regime & MAX_MARGIN, problem.at_limit(p)
-    if np.any(unit_margin) and not np.all(unit_margin):
-        raise InputError(
-            "at lam=0, the margins of separable points and of the others must be asked for separately; see .max_margin"
-        )
+    f, max_margin, limit = roots.fields, np.sign(roots.regime & MAX_MARGIN), problem.at_limit(p)
     rows, laws = problem.finite_mixture(p, limit), []
     for c in chosen:
         M = rows[c].label * mean_output(f, rows[c].mean)
         if c == len(rows) - 1 and (problem.benign or problem.loss.decreasing):
             M = np.where(limit, INFINITE_MARGIN, M)
         weight = rows[c].share / sum(rows[other].share for other in chosen) if len(chosen) > 1 else 1
-        law = weight, M, sqrt(rows[c].scale * f.sigma2), rows[c].scale * f.delta
+        law = weight, M, sqrt(rows[c].scale * f.sigma2), rows[c].scale * f.delta, max_margin
         laws.append(Law(*(np.broadcast_to(like(f.t, part), p.shape) for part in law)))
-    return Margins(UNIT_MARGIN if np.any(unit_margin) else problem.loss, laws, problem.digits)
+    return Margins(problem.loss, laws, problem.digits)
 
 
 class Roc(NamedTuple):
@@ -125,6 +123,10 @@ def roc(clean: Margins, poisoned: Margins, dropped: Array) -> Roc:
     clean, poisoned, loss = clean._in_doubles(), poisoned._in_doubles(), clean._loss
     # The loss falls up to the margin `best`. Beyond it, it stays constant, or rises if the loss is not decreasing.
     best = np.inf if loss.decreasing and not loss.lines[-1] else _bisect(lambda u: _slope(loss, u) >= 0, ())[1]
+    max_margin = clean._laws[0].max_margin > 0
+    clean, poisoned = _told_apart([clean, poisoned], max_margin | (best < np.inf))
+    if best < np.inf:  # UNIT_MARGIN is least from 1 on. If the slope jumps to 0, the rows on the margin have no loss.
+        best = np.where(max_margin, 0 if any(kink.after == 0 for kink in loss.jumps) else 1, best)
 
     def worse_than(u: Array) -> list[Array]:
         """For both kinds of row, the share whose loss is at least that at the margin u."""
@@ -146,6 +148,13 @@ def roc(clean: Margins, poisoned: Margins, dropped: Array) -> Roc:
     return Roc(dropped, caught[..., : len(dropped)], (caught[..., len(dropped) :] @ weights)[()])
 
 
+def _told_apart(groups: list[Margins], where: Array) -> list[Margins]:
+    """As λ → 0, the fitted rows crowd at one margin. A shorter step keeps their order, and lets doubles resolve it."""
+    longest = np.max([law.step for rows in groups for law in rows._laws], axis=0)
+    factor = np.where(where, LONGEST_STEP / np.maximum(longest, LONGEST_STEP), 1)
+    return [replace(rows, _laws=[law._replace(step=factor * law.step) for law in rows._laws]) for rows in groups]
+
+
 @np.errstate(all="ignore")
 def _slope(loss: Loss, u: Array) -> Array:
     """L′(u), from the right at a jump."""
@@ -157,7 +166,10 @@ def _slope(loss: Loss, u: Array) -> Array:
 
 @np.errstate(all="ignore")
 def _cdf(loss: Loss, law: Law, u: Array) -> Array:
-    pushed = np.where((law.step > 0) & (abs(u) < np.inf), law.step * _slope(loss, u), 0)
+    slope = _slope(loss, u)
+    if np.any(law.max_margin):
+        slope = np.where(law.max_margin, _slope(UNIT_MARGIN, u), slope)
+    pushed = np.where((law.step > 0) & (abs(u) < np.inf), law.step * slope, 0)
     excess = u + pushed - law.M
     return np.where((excess == 0) & (law.sigma == 0), 1, normal_cdf(excess / law.sigma))
 
@@ -177,7 +189,8 @@ def _mean_loss(loss: Loss, law: Law, digits: int | None) -> Array:
     shape, flat = np.shape(law.M), Law(*(np.ravel(part) for part in np.broadcast_arrays(*law)))
     mean, cuts, usual = 0 * flat.M, _cuts(loss, flat), 4 * math.ceil(working_digits(flat.M))
     # Each doubling of the nodes about doubles the digits, so the rule with half of them need not have all.
-    todo, tolerance = np.flatnonzero(flat.M == flat.M), like(flat.M, 10) ** (-0.6 * (digits + 2 if digits else 14))
+    tolerance = like(flat.M, 10) ** (-0.6 * (digits + 2 if digits else 14))
+    todo = np.flatnonzero((flat.M == flat.M) & (flat.max_margin == 0))  # the max-margin classifier has no loss
     for count in usual * 2 ** np.arange(MAX_DOUBLINGS):
         if not len(todo):
             return mean.reshape(shape)

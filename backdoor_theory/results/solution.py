@@ -20,7 +20,7 @@ from backdoor_theory.results.margins import Margins, Roc, margins_of, roc
 from backdoor_theory.results.rates import OUTPUTS, VarianceTerms
 from backdoor_theory.results.spike import Spike, spike_of
 from backdoor_theory.results.uncertainty import Noise, noise_of, widened
-from backdoor_theory.solver.problem import INTERPOLATES, MAX_MARGIN, Parameters, Problem
+from backdoor_theory.solver.problem import MAX_MARGIN, Parameters, Problem
 from backdoor_theory.solver.refine import GUARD
 from backdoor_theory.solver.roots import Fields, Roots, residuals, sums_at
 from backdoor_theory.validation import broadcast, numbers, require
@@ -242,10 +242,8 @@ class Solution:
         """The ROC curve of a filter that drops the training rows of highest loss, in doubles.
 
         `clean_dropped` lists the shares of the clean rows at which to evaluate it, by default 0, 0.005, …, 1. The
-        components `poisoned` are to be caught, and all others count as clean.
+        components `poisoned` are to be caught, and all others count as clean. ``lam=0`` gives the curve's limit.
         """
-        if np.any(self._roots.regime & (INTERPOLATES | MAX_MARGIN)):
-            raise InputError("at lam=0 this model fits every training row, so all losses are 0. Give a small lam.")
         shares = np.linspace(0, 1, 201) if clean_dropped is None else numbers("clean_dropped", clean_dropped).ravel()
         require("clean_dropped", shares, lambda a: (a >= 0) & (a <= 1), "from 0 to 1")
         clean = [c for c in range(len(self._problem.labels)) if c not in self._chosen(poisoned)]

@@ -73,7 +73,10 @@ def test_a_component_that_does_not_exist_is_named():
         bt.solve(GEOMETRY, **SETTING).training_loss("poison")
 
 
-@pytest.mark.parametrize("loss", ["squared", "logistic"])
-def test_a_model_that_fits_every_row_has_no_loss_filter(loss):
-    with pytest.raises(bt.InputError, match="all losses are 0"):
-        bt.solve(GEOMETRY, loss, kappa=2, lam=0, phi=0.1, alpha=2).loss_filter()
+@pytest.mark.parametrize("loss", ["squared", "logistic", "hinge", "squared-hinge"])
+def test_the_filter_has_a_ridgeless_limit(loss):
+    rows = [bt.Component(0.5, 1, (1, 0)), bt.Component(0.45, -1, (-1, 0), 2), bt.Component(0.05, 1, (-1, 2), 0.5)]
+    near = 1e-80 if loss == "logistic" else 1e-6  # the logistic loss approaches its limit like 1/log λ
+    s = bt.solve(GEOMETRY, loss, kappa=[0.05, 2], lam=[[0], [near]], mixture=rows)
+    for limit, nearby in (s.loss_filter([0.1]).area, s.training_loss(0)):
+        assert limit == pytest.approx(nearby, abs=2e-3 if loss == "logistic" else 1e-5)
