@@ -13,7 +13,7 @@ FALSE_ALARM = 1e-6
 #: A dependence is accepted if it biases the sums of Theorem 1 by less than this share.
 TOLERATED_BIAS = 0.05
 #: Real rows are not Gaussian, so a chance correlation may fall to this share of its expected size: a simple trigger,
-#: which has few different entries, may be a rare feature that only a few rows have.
+#: which is sparse or has entries of at most two sizes, may be a rare feature that only a few rows have.
 ALLOWANCE, SIMPLE_ALLOWANCE = 0.8, 0.02
 #: A direction is flat if it has less than this share of the variance of its features.
 FLAT = 1e-8
@@ -59,9 +59,10 @@ def check_independent(eigenvalues: Floats, basis: Floats, vectors: Floats, sampl
     spans_too_little = varying.sum() > np.count_nonzero(eigenvalues) >= sample.freedom
     for v in vectors[1:]:
         entries = abs(basis @ v)[varying].round(9)
-        simple = len(np.unique(entries)) < min(varying.sum(), sample.freedom) / 2 + 1
+        sizes, few = len(np.unique(entries)), min(varying.sum(), sample.freedom) / 2 + 1
+        simple = sizes <= 2 or np.count_nonzero(entries) < few
         if not entries.any() or v**2 @ eigenvalues <= FLAT * entries**2 @ variances[varying]:
-            chosen = spans_too_little and not simple  # then some directions are flat only in these rows
+            chosen = spans_too_little and sizes >= few  # then some directions are flat only in these rows
         else:
             chosen = _fits_noise(eigenvalues, vectors[0], v, sample, SIMPLE_ALLOWANCE if simple else ALLOWANCE)
         if chosen:

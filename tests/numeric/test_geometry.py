@@ -246,7 +246,8 @@ def test_a_trigger_computed_from_the_sample_is_refused(rows, p):
     x, y = sample(np.random.default_rng(11), rows, np.ones(p), np.eye(p)[0])
     difference = x[y].mean(axis=0) - x[~y].mean(axis=0)
     pooled = least_eigenvector(x - np.outer(y, difference))
-    for v in (pooled, pooled.astype(np.float32), least_eigenvector(x), least_eigenvector(x[y]), difference):
+    rounded = pooled.round(2) if rows > p else pooled.astype(np.float32)
+    for v in (pooled, rounded, least_eigenvector(x), least_eigenvector(x[y]), difference):
         with pytest.raises(bt.InputError, match=r"computed from this sample.*quietest"):
             bt.Geometry.from_data(x, y, v)
     with pytest.raises(bt.InputError, match="computed from this sample"):
