@@ -36,7 +36,9 @@ from backdoor_theory.validation import broadcast, require
 
 REACH = 240.0  # bisection covers margins up to sinh of this, which is past 1e100
 INFINITE_MARGIN = 1e100  # stands for the infinite margin of the poisoned rows at α = ∞
-LONGEST_STEP = 1e8  # in a ROC curve; shortening a step to this costs as many digits as rounding does there
+#: In a ROC curve, shortening a step to this costs as many digits as rounding does there. The second is for a loss whose
+#: values near its minimum must be compared, and may have lost digits to a constant, as √(1 + x²) has.
+LONGEST_STEP, LONGEST_STEP_BY_VALUE = 1e8, 1e5
 BISECTIONS = 64
 MAX_DOUBLINGS = 9
 NODES_AT_ONCE = 1_000_000
@@ -75,7 +77,8 @@ class Margins:
         shape = broadcast("share", share, self.shape)
         require("share", floats(share), lambda a: (a > 0) & (a < 1), "between 0 and 1")
         rounded = self._in_doubles()
-        return _bisect(lambda u: rounded._below(u) >= floats(share), shape)[1][()]
+        margin = _bisect(lambda u: rounded._below(u) >= floats(share), shape)[1]
+        return np.where(np.isnan(rounded._laws[0].sigma), np.nan, margin)[()]
 
     def mean_loss(self) -> Any:
         """The mean of the loss over these rows."""
@@ -97,11 +100,12 @@ def margins_of(problem: Problem, p: Parameters, roots: Roots, chosen: list[int])
     """The margins of the components `chosen`, for parameters in working numbers."""
     f, max_margin, limit = roots.fields, np.sign(roots.regime & MAX_MARGIN), problem.at_limit(p)
     rows, laws = problem.finite_mixture(p, limit), []
+    absent = sum(rows[c].share for c in chosen) == 0  # components without any rows count equally
     for c in chosen:
         M = rows[c].label * mean_output(f, rows[c].mean)
         if c == len(rows) - 1 and (problem.benign or problem.loss.decreasing):
             M = np.where(limit, INFINITE_MARGIN, M)
-        weight = rows[c].share / sum(rows[other].share for other in chosen) if len(chosen) > 1 else 1
+        weight = (rows[c].share + absent) / sum(rows[other].share + absent for other in chosen)
         law = weight, M, sqrt(rows[c].scale * f.sigma2), rows[c].scale * f.delta, max_margin
         laws.append(Law(*(np.broadcast_to(like(f.t, part), p.shape) for part in law)))
     return Margins(problem.loss, laws, problem.digits)
@@ -151,7 +155,9 @@ def roc(clean: Margins, poisoned: Margins, dropped: Array) -> Roc:
 def _told_apart(groups: list[Margins], where: Array) -> list[Margins]:
     """As λ → 0, the fitted rows crowd at one margin. A shorter step keeps their order, and lets doubles resolve it."""
     longest = np.max([law.step for rows in groups for law in rows._laws], axis=0)
-    factor = np.where(where, LONGEST_STEP / np.maximum(longest, LONGEST_STEP), 1)
+    loss = groups[0]._loss
+    most = LONGEST_STEP if loss.decreasing or loss is Loss.of("squared") else LONGEST_STEP_BY_VALUE
+    factor = np.where(where, most / np.maximum(longest, most), 1)
     return [replace(rows, _laws=[law._replace(step=factor * law.step) for law in rows._laws]) for rows in groups]
 
 

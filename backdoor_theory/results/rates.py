@@ -11,6 +11,7 @@ from backdoor_theory.solver.roots import Fields, Sums
 
 #: The scalars of a solution by name. `eta1` sums all components but the last, and `eta2` is that of the last.
 OUTPUTS = ("tau", "gamma", "delta", "eta1", "eta2", "h_mu", "h_v", "sigma2", "intercept")
+TINY_MARGIN = 1e-152  # the square of a smaller number loses its digits in doubles
 
 
 class VarianceTerms(NamedTuple):
@@ -57,6 +58,9 @@ def mean_output(f: Fields, mean: Sequence[Values]) -> Array:
 def score(f: Fields, mean: Sequence[Values], scale: Values = 1) -> Array:
     """The model calls the share Φ(score) of those inputs +1. Where θ = 0 and b = 0, every decision is a tie."""
     margin, variance = mean_output(f, mean), scale * f.sigma2
+    if not everywhere(f.sigma2 > TINY_MARGIN**2):  # σ² is either truly 0, or has underflowed and is unknown
+        lost = (f.sigma2 <= TINY_MARGIN**2) & (margin != 0) & (abs(margin) < TINY_MARGIN)
+        margin = margin * np.where(lost, np.nan, 1)
     return margin / sqrt(variance + ((margin == 0) & (variance == 0)))
 
 

@@ -247,6 +247,8 @@ class Solution:
         shares = np.linspace(0, 1, 201) if clean_dropped is None else numbers("clean_dropped", clean_dropped).ravel()
         require("clean_dropped", shares, lambda a: (a >= 0) & (a <= 1), "from 0 to 1")
         clean = [c for c in range(len(self._problem.labels)) if c not in self._chosen(poisoned)]
+        if not clean:
+            raise InputError("a filter needs clean rows too, but every component counts as poisoned")
         return roc(self.training_margins(clean), self.training_margins(poisoned), shares)
 
     def derivative(self, of: str, wrt: str, *, alpha_test: Any = None) -> Any:

@@ -11,6 +11,7 @@ from backdoor_theory.solver.problem import MAX_MARGIN, Parameters, Problem, ever
 from backdoor_theory.solver.roots import Roots, residuals
 
 LEAST_SPARE_FREEDOM = 10  # with fewer degrees of freedom left over, a sample says nothing about a larger one
+NEAR_ONE = 1e-6  # a κ this close to 1 counts as the threshold of interpolation
 
 
 def unanswered(problem: Problem, p: Parameters, roots: Roots) -> Array:
@@ -45,7 +46,8 @@ def explain(problem: Problem, p: Parameters, roots: Roots, indexed: bool = True)
             f"lam=0 cannot be solved at {name}, because of the identical rows, of scale 0. Once the model fits them "
             "exactly, or has them on its margin, Theorem 1 does not determine their η. Give a small lam."
         )
-    if np.isnan(error.flat[index]) and not loss.least_at_zero:
+    interpolates = not loss.decreasing and problem.geometry.summary.rank * problem.inverse_n(point)[0] > 1 + NEAR_ONE
+    if np.isnan(error.flat[index]) and not (loss.least_at_zero or interpolates):
         raise InputError(
             f"lam=0 has no limit at {name}: θ grows without bound. That happens, for example, exactly at a threshold "
             "of κ, or where some of the rows are separable and others are not. Give a small lam."

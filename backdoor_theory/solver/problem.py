@@ -148,15 +148,25 @@ class Problem:
 
     def run(self, loop: Callable[..., None], tables: list[Array], regime: Regime, cost: float, **options: Any) -> None:
         """Run one of the solver's loops over the rows of `tables`, each with the loss of its regime."""
-        labels, unit_margin = np.array(self.labels, float), np.asarray(regime & MAX_MARGIN, bool)
-        if nowhere(unit_margin):
+        labels, (limit, stand_in) = np.array(self.labels, float), ridgeless_loss(self.loss)
+        if nowhere(replaced := np.asarray(regime & limit, bool)):
             return runner.run(loop, self.task(tables[0], self.loss), self.loss, labels, tables, cost, **options)
-        for loss, rows in (self.loss, ~unit_margin.ravel()), (UNIT_MARGIN, unit_margin.ravel()):
+        for loss, rows in (self.loss, ~replaced.ravel()), (stand_in, replaced.ravel()):
             parts = [whole[rows] for whole in tables]
             runner.run(loop, self.task(tables[0], loss), loss, labels, parts, cost, **options)
             for whole, part in zip(tables, parts, strict=True):
                 whole[rows] = part
         return None
+
+
+@lru_cache(64)
+def ridgeless_loss(loss: Loss) -> tuple[int, Loss]:
+    """A regime in which a simpler loss gives the same model as `loss`, or 0 if there is none, and that simpler loss."""
+    if loss.decreasing:
+        return MAX_MARGIN, UNIT_MARGIN
+    # Every loss that is least at margin 1 alone has the interpolator of the squared loss. Straight pieces need no help.
+    before, at, after = loss.derivatives(1 + np.array([-1e-12, 0, 1e-12]))[0]
+    return INTERPOLATES if before < at == 0 < after and not all(loss.lines) else 0, Loss.of("squared")
 
 
 def table(columns: Sequence[Values], shape: tuple[int, ...], model: Values) -> Array:

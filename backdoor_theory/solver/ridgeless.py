@@ -7,7 +7,7 @@ import numpy as np
 from backdoor_theory.arithmetic import Array, floats, like, precise
 from backdoor_theory.errors import InputError
 from backdoor_theory.solver.graph import outline
-from backdoor_theory.solver.problem import INTERPOLATES, MAX_MARGIN, Parameters, Problem, Regime
+from backdoor_theory.solver.problem import INTERPOLATES, MAX_MARGIN, Parameters, Problem, Regime, ridgeless_loss
 from backdoor_theory.solver.roots import Fields, Roots
 from backdoor_theory.solver.separation import threshold
 
@@ -17,11 +17,13 @@ SCAN = np.r_[0, np.geomspace(1e-4, 1e4, 41), np.inf]  # of α, in units of the l
 
 
 def regime(problem: Problem, p: Parameters) -> Regime:
-    """MAX_MARGIN where λ = 0 and a decreasing loss meets separable data."""
+    """The regime of `ridgeless_loss` where λ = 0 and the model fits every row, and elsewhere 0."""
     loss, g = problem.loss, problem.geometry
-    if not loss.decreasing or loss.least_at_zero:
+    if not ridgeless_loss(loss)[0] or loss.least_at_zero:
         return 0
     inverse_n = np.broadcast_to(problem.inverse_n(p), p.shape)
+    if not loss.decreasing:
+        return INTERPOLATES * ((g.summary.rank * inverse_n > 1) & (p["lam"] == 0) & ~problem.has_identical_rows(p))
     # The threshold is at most Cover's 1/2, unless identical rows contradict each other.
     separable = np.array((2 * g.summary.rank * inverse_n > 1) & ~problem.has_identical_rows(p))
     if len(unsure := np.flatnonzero(~separable & (p["lam"] == 0))):
@@ -58,7 +60,7 @@ def confirmed(problem: Problem, p: Parameters, solve: Callable[[Parameters], Roo
     scale = np.sqrt(f.sigma2) + sum(map(abs, [f.intercept, *f.h]))
     moves = (sum(gaps) > AGREEMENT * scale) | (abs(f.sigma2 - g.sigma2) > AGREEMENT * scale * scale)
     interpolates = zero & (g.tau > 0.9 * LARGER * f.tau)
-    return roots._replace(error=np.where(moves, np.nan, roots.error), regime=roots.regime + INTERPOLATES * interpolates)
+    return roots._replace(error=np.where(moves, np.nan, roots.error), regime=roots.regime | INTERPOLATES * interpolates)
 
 
 def at_working_precision(problem: Problem, rows: Array, regime: Array) -> Array:

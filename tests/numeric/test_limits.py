@@ -172,6 +172,22 @@ def test_identical_rows_on_the_margin_are_refused_with_the_cause(loss, scale):
         bt.solve(PLAIN, loss, kappa=2, lam=0, mixture=rows, intercept=True)
 
 
+def test_a_curved_loss_has_the_interpolator_of_the_squared_loss():
+    loss = bt.Loss.from_expression(sympy.sqrt(1 + (1 - sympy.Symbol("t")) ** 2))
+    s = bt.solve(SKEW, loss, kappa=2, lam=[0, 1e-4], **ATTACK)
+    squared = bt.solve(SKEW, "squared", kappa=2, lam=0, **ATTACK)
+    assert model(s[0]) == pytest.approx(model(squared), rel=1e-10)
+    assert s[0].loss_filter([]).area == pytest.approx(squared.loss_filter([]).area, rel=1e-5)
+    assert model(s[0]) == pytest.approx(model(s[1]), rel=1e-2)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_a_variance_that_underflows_is_not_taken_for_zero(loss):
+    large, larger, too_large = bt.solve(PLAIN, loss, kappa=1, lam=[1e20, 1e140, 1e170], **ATTACK).clean_accuracy
+    assert larger == pytest.approx(large, rel=1e-12)
+    assert math.isnan(too_large)
+
+
 def test_the_perceptron_loss_does_not_give_the_max_margin_classifier():
     perceptron = bt.Loss.from_expression(sympy.Max(0, -sympy.Symbol("t")))
     with pytest.raises(bt.ConvergenceError, match="never leaves θ = 0"):

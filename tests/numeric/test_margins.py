@@ -80,3 +80,8 @@ def test_the_filter_has_a_ridgeless_limit(loss):
     s = bt.solve(GEOMETRY, loss, kappa=[0.05, 2], lam=[[0], [near]], mixture=rows)
     for limit, nearby in (s.loss_filter([0.1]).area, s.training_loss(0)):
         assert limit == pytest.approx(nearby, abs=2e-3 if loss == "logistic" else 1e-5)
+
+
+def test_a_point_without_an_answer_has_no_margins():
+    s = bt.solve(GEOMETRY, "squared", kappa=[0.5, 1], lam=0, phi=0, alpha=2, label_noise=[0], errors="nan")
+    assert np.isnan(s.training_margins([2, 3]).ppf(0.5)).tolist() == [False, True]
