@@ -92,6 +92,10 @@ def _orthogonal(w: Values, b_mu: Fraction, b_v: Fraction) -> Plane:
     """Take μ and v to be eigenvectors. Then g_μμ = ‖μ‖²·(1 − b_μ)/λ and g_vv = (1 − b_v)/λ."""
     lam = w.get("lam") or ((1 - b_v) / w["g_vv"] if "g_vv" in w else Fraction(1))
     length = w.get("mean_norm") or (_sqrt(lam * w["g_mumu"] / (1 - b_mu)) if "g_mumu" in w else 1)
+    # These are compared exactly, since a point just outside the model would pass within the tolerance.
+    for name, square, b in [("g_vv", 1, b_v), ("g_mumu", w.get("mean_norm", 0) ** 2, b_mu)]:
+        if square and name in w and w[name] * lam != square * (1 - b):
+            raise ValueError("μ and v cannot be eigenvectors")
     return Plane([b_mu, b_v], [length, 0], [0, 1], lam)
 
 

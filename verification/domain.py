@@ -15,6 +15,11 @@ RANGES = {
 }
 #: The letters that say something about C. A formula of the isotropic case has none of them.
 OF_THE_COVARIANCE = {s.rho, s.b_mu, s.b_v, s.g_mumu, s.g_muv, s.g_vv, s.a_mumu, s.a_muv, s.a_vv, s.var_mu, s.var_v}
+#: The eigenvalue of μ or v, the sums that it fixes, and the other letters that it takes to say how.
+OF_AN_EIGENVECTOR = [
+    (s.var_mu, {s.g_mumu, s.a_mumu, s.b_mu}, {s.lam, s.tau, s.mean_norm}),
+    (s.var_v, {s.g_vv, s.a_vv, s.b_v}, {s.lam, s.tau}),
+]
 ISOTROPIC = "C is taken to be I, as κ, λ and τ occur with no symbol that describes C"
 
 
@@ -22,6 +27,9 @@ def constraints(symbols: set[Symbol], has_root: bool) -> list[Constraint]:
     """What the squared-loss model says about these symbols, beyond `RANGES`."""
     isotropic = {s.kappa, s.lam} <= symbols and symbols.isdisjoint(OF_THE_COVARIANCE)
     found = []
+    for eigenvalue, sums, others in OF_AN_EIGENVECTOR:
+        if eigenvalue in symbols and symbols & sums:
+            symbols = symbols | sums | others
     if isotropic and (s.tau in symbols or has_root):
         # A root may be that of the explicit τ. Naming τ then assumes nothing, and makes that root rational.
         reason = ISOTROPIC if s.tau in symbols else "this defines τ"

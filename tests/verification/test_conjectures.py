@@ -76,6 +76,9 @@ TRUE = {
     "σ² > 0 for C = I": lambda: [formula("sigma2", "isotropic") > 0],
     "b_v < 1": lambda: [s.b_v < 1],
     "ρ ≤ 1 − τ": lambda: [s.rho <= 1 - s.tau],
+    "a_vv is bounded": lambda: [s.a_vv * s.lam * s.tau < 1],
+    "g_μv is bounded": lambda: [s.g_muv * s.lam < s.mean_norm],
+    "a_vv of an eigenvector": lambda: [s.a_vv <= s.var_v * s.g_vv**2],
     "noise gives a gain": lambda: [formula("accuracy-gain", "eigenvector") > 0, s.kappa > 0],
     "equalities": lambda: [formula("denominator", "general") > 0, And(Eq(s.g_mumu, 1), Eq(s.g_vv, 1))],
     "not equal": lambda: [s.g_muv**2 + s.rho > 0, Ne(s.g_muv, 0)],
@@ -138,6 +141,11 @@ def test_the_model_of_a_witness_has_its_values(case):
 )
 def test_no_model_is_claimed_for_an_impossible_point(point):
     assert attaining(point) is None
+
+
+def test_no_model_is_claimed_for_a_point_just_outside_the_domain():
+    assert attaining({"a_vv": "1", "tau": "1/2", "lam": "1/2"})
+    assert attaining({"a_vv": "1", "tau": "1/2", "lam": "0.500000000001"}) is None
 
 
 def test_a_witness_says_when_no_model_was_found():
