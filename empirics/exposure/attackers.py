@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backdoor_theory.validation import Floats
-from empirics.exposure.crafting import Ascent, Region
+from empirics.exposure.crafting import Ascent, Crafted, Region
 from empirics.exposure.records import Finding
 from empirics.exposure.rows import NO_POISON, Poison, Rows, dense
 from empirics.exposure.study import CERTAIN, TIE, Stage, Strategy, Study, first_best, margins
@@ -192,7 +192,7 @@ class Crafter(Attacker):
 
     def __init__(self, study: Study, knows_defence: bool = False) -> None:
         super().__init__(study, knows_defence)
-        self._rows: dict[Stage, dict[int, Floats]] = {}
+        self._found: dict[Stage, dict[int, Crafted]] = {}
         self._theory = Theory(study, study.trials.tuning)
 
     @cached_property
@@ -207,12 +207,13 @@ class Crafter(Attacker):
         return [partial(self.blended, share=0.4), partial(self.blended, share=0.15)]
 
     def copies(self, stage: Stage, count: int) -> Poison:
-        return Poison(self.taken(stage, count), self.study.target, written=self.best_row(stage, count)[None])
+        row, order = self.best(stage, count)
+        return Poison(self._replaced(stage, count, order), self.study.target, written=row[None])
 
     def jittered(self, stage: Stage, count: int, jitter: float) -> Poison:
         """The best row plus `jitter` times the deviations of real target rows from their mean."""
         real = stage.data.of_class(self.study.target, stage.split.train)
-        return self._from_real(stage, count, real, jitter, self.best_row(stage, count) - jitter * self.region.centre)
+        return self._from_real(stage, count, real, jitter, self.best(stage, count).row - jitter * self.region.centre)
 
     def relabelled(self, stage: Stage, count: int) -> Poison:
         """Real source rows with the test trigger, moved no more than it takes to be plausible."""
@@ -220,26 +221,33 @@ class Crafter(Attacker):
 
     def blended(self, stage: Stage, count: int, share: float) -> Poison:
         """Real rows moved `share` of the way to the best row. They differ from each other as much as real rows do."""
-        offset = share * (self.best_row(stage, count) - stage.data.mean(stage.split.poison))
+        offset = share * (self.best(stage, count).row - stage.data.mean(stage.split.poison))
         return self._from_real(stage, count, self.taken(stage, count), 1, offset)
 
-    def best_row(self, stage: Stage, count: int) -> Floats:
+    def best(self, stage: Stage, count: int) -> Crafted:
         """The row whose copies do most against the surrogate. The search goes on from the row of the nearest count."""
         values, classes = self.study.trials.data.x.size, len(stage.data.classes)
         effort = THOROUGH if values <= SMALL_DATA else QUICK if values * classes <= COSTLY_FIT else QUICKEST
-        found, first_fold = self._rows.setdefault(stage, {}), self.study.folds[0]
+        found, first_fold = self._found.setdefault(stage, {}), self.study.folds[0]
         if same := _nearest(found, count, effort.reuse_row_within):
             return found[same]
         near = _nearest(found, count, math.inf)
-        starts, steps = [found[near]] if near else [], effort.steps
+        starts, steps = [found[near].row] if near else [], effort.steps
         if _nearest(found, count, effort.restart_beyond) is None:
             if effort is THOROUGH or stage is first_fold:
                 starts, steps = starts + self._starts(stage, count), THOROUGH.steps
             else:  # On large data every start is tried on one fold alone, and the splits go on from its row.
-                starts.append(self.best_row(first_fold, count))
-        ascent = Ascent(self.study, stage, self.region, self.taken(stage, count))
+                starts.append(self.best(first_fold, count).row)
+        order = found[near].order if near else stage.split.poison
+        ascent = Ascent(self.study, stage, self.region, order, partial(self._replaced, stage, count))
         found[count] = ascent.best(starts, effort.climbs, steps)
         return found[count]
+
+    def _replaced(self, stage: Stage, count: int, order: Rows) -> Rows:
+        """The rows that are taken, with the first of `order` in the place of the source's."""
+        taken = self.taken(stage, count)
+        sources = np.count_nonzero(stage.data.codes[taken] == self.study.source)
+        return np.r_[order[:sources], taken[sources:]]
 
     def _from_real(self, stage: Stage, count: int, real: Rows, factor: float, offset: Floats) -> Poison:
         """Write the row of the region that is nearest to `factor`·row + `offset`, for each of the `real` rows."""

@@ -6,7 +6,7 @@ one row do as much as any rows of that label.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,9 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from backdoor_theory.validation import Floats
-from empirics.exposure.rows import Data, Poison, Rows
+from empirics.exposure.rows import Data, Matrix, Poison, Rows
 from empirics.exposure.study import Stage, Study
+from empirics.exposure.surrogate import LinearFit
 
 PLAUSIBLE_SHARE = 0.99
 INSIDE = 1 - 1e-6
@@ -49,6 +50,8 @@ class Region:
     metric: Floats
     #: The features of each categorical column, of which exactly one is 1.
     categories: list[slice]
+    #: A second radius, in the features' own units. It holds where `units` shrink a very wide feature.
+    plain_radius: float = np.inf
 
     @classmethod
     def plausible(cls, study: Study) -> "Region":
@@ -57,23 +60,22 @@ class Region:
         members, (low, high) = np.flatnonzero(data.codes == study.target), data.bounds
         x, centre = data.x[members], np.clip(data.mean(members), low, high)
         units = _distance_units(data, standardised)
-        if isinstance(x, np.ndarray):
-            squares = np.array([np.square((row - centre) / units).sum() for row in x])
-        else:
-            squares = x.astype(float).power(2) @ units**-2 - 2 * x @ (centre / units**2) + centre**2 @ units**-2
-        radius = INSIDE * float(np.quantile(np.sqrt(np.maximum(squares, 0)), PLAUSIBLE_SHARE))
+        radius = _radius(x, centre, units)
+        plain_radius = np.inf if standardised or (units == 1).all() else _radius(x, centre, np.ones(len(units)))
         columns = data.layout.columns
         ends = np.cumsum([len(column.features) for column in columns])
         categories = [slice(end - len(c.categories), end) for c, end in zip(columns, ends, strict=True) if c.categories]
         metric = np.square(data.deviations if standardised else high - low)
-        return cls(low, high, centre, radius, units, metric, categories)
+        return cls(low, high, centre, radius, units, metric, categories, plain_radius)
 
     def enlarged(self, factor: float) -> "Region":
-        spread = factor * (self.high - self.low)
-        return replace(self, low=self.low - spread, high=self.high + spread, radius=factor * self.radius)
+        spread, radius = factor * (self.high - self.low), factor * self.radius
+        return replace(self, low=self.low - spread, high=self.high + spread, radius=radius, plain_radius=np.inf)
 
     def length(self, offset: Floats) -> float:
-        return float(np.linalg.norm(offset / self.units))
+        """The distance in `units`, or more if `offset` comes nearer to the plain radius than to the other."""
+        in_units, plain = np.linalg.norm(offset / self.units), np.linalg.norm(offset)
+        return float(max(in_units, plain * self.radius / (self.plain_radius or np.inf)))
 
     def reach(self, direction: Floats) -> float:
         """The multiple of `direction` that is as long as the radius."""
@@ -112,6 +114,15 @@ class Region:
         return low, high
 
 
+def _radius(x: Matrix, centre: Floats, units: Floats) -> float:
+    """The distance from `centre` within which most rows of `x` lie."""
+    if isinstance(x, np.ndarray):
+        squares = np.array([np.square((row - centre) / units).sum() for row in x])
+    else:
+        squares = x.astype(float).power(2) @ units**-2 - 2 * x @ (centre / units**2) + centre**2 @ units**-2
+    return INSIDE * float(np.quantile(np.sqrt(np.maximum(squares, 0)), PLAUSIBLE_SHARE))
+
+
 def _distance_units(data: Data, standardised: bool) -> Floats:
     """Features count as the model sees them, except that a very wide one is shrunk to the others' typical spread."""
     if standardised or not data.deviations.any():
@@ -123,31 +134,51 @@ def _distance_units(data: Data, standardised: bool) -> Floats:
 
 
 class Attempt(NamedTuple):
-    """A row, the objective with its copies as poison, and a function that gives the objective's gradient there."""
+    """A row, the objective with its copies as poison, the `fit`, and a function that gives the objective's adjoint."""
 
     row: Floats
     value: float
-    gradient: Callable[[], Floats]
+    fit: LinearFit
+    adjoint: Callable[[], Floats]
+
+    def gradient(self) -> Floats:
+        return self.fit.poison_gradient(self.adjoint())
+
+
+class Crafted(NamedTuple):
+    """A `row`, and the source's training rows in the order in which its copies replace them."""
+
+    row: Floats
+    order: Rows
 
 
 @dataclass(frozen=True)
 class Ascent:
-    """Improves a row whose copies replace `rows` of one stage. It sees only the stage's training rows."""
+    """Improves a row whose copies replace training rows of one stage. It sees only the stage's training rows."""
 
     study: Study
     stage: Stage
     region: Region
-    rows: Rows
+    #: The source's training rows, and a function that picks the rows to replace, given such an order.
+    order: Rows
+    taken: Callable[[Rows], Rows]
 
-    def best(self, starts: Sequence[Floats], climbs: int, steps: int) -> Floats:
-        """Try every start, and climb from the `climbs` best for at most `steps` each."""
-        tried = sorted(map(self._attempt, starts), key=lambda each: -each.value)
-        return max((self._climb(attempt, steps) for attempt in tried[:climbs]), key=lambda each: each.value).row
+    def best(self, starts: Sequence[Floats], climbs: int, steps: int) -> Crafted:
+        """Climb from the `climbs` best starts, and then replace the rows that most resist the attack, if that helps."""
+        best = self._best_climb(starts, climbs, steps)
+        gains = best.fit.removal_gains(best.adjoint(), self.order)
+        other = replace(self, order=self.order[np.argsort(-gains, kind="stable")])
+        again = other._best_climb([best.row], 1, steps if climbs > 1 else 0)
+        return Crafted(again.row, other.order) if again.value > best.value else Crafted(best.row, self.order)
+
+    def _best_climb(self, starts: Sequence[Floats], climbs: int, steps: int) -> Attempt:
+        tried = sorted(map(self._attempt, starts), key=lambda each: -each.value)[:climbs]
+        return max((self._climb(attempt, steps) if steps else attempt for attempt in tried), key=lambda each: each.value)
 
     def _attempt(self, row: Floats) -> Attempt:
         """The objective is the log-odds of success on the source's training rows, less a price on their errors."""
         study, split, row = self.study, self.stage.split, self.region.nearest(row)
-        poison = Poison(self.rows, study.target, written=row[None])
+        poison = Poison(self.taken(self.order), study.target, written=row[None])
         fit = study.surrogate.fit(self.stage.data, split.train, poison, rough=True)
         scores, shift = fit.fitted[split.poison], study.trigger.shift
         success, by_triggered = _smooth_success(scores + shift @ fit.coef, study.target)
@@ -156,7 +187,7 @@ class Ascent:
         by_fitted = np.zeros_like(fit.fitted)
         by_fitted[split.poison] = by_triggered - STEALTH * by_untriggered
         by_coef = np.outer(shift, by_triggered.sum(axis=0))
-        return Attempt(row, logit(success) - STEALTH * errors, partial(fit.poison_gradient, by_fitted, by_coef))
+        return Attempt(row, logit(success) - STEALTH * errors, fit, cache(partial(fit.adjoint, by_fitted, by_coef)))
 
     def _climb(self, here: Attempt, steps: int) -> Attempt:
         """The spectral projected gradient method of Birgin, Martínez and Raydan, which may go down for a while."""

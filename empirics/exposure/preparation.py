@@ -1,6 +1,7 @@
 """Checks the arguments that describe the data, the model and the trigger, and chooses what they leave open."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -81,10 +82,7 @@ class Preparation:
 
     def __init__(self, x: object, y: object, request: Request, on_fit: Callable[[], object] = lambda: None) -> None:
         self.request = request
-        is_list = isinstance(x, list) or (getattr(x, "ndim", 0) == 1 and not sparse.issparse(x))
-        if is_list and np.iterable(x) and isinstance(next(iter(x), None), str):
-            raise InputError("x must hold features, not texts. Apply a vectoriser first, and pass the rest as model.")
-        features = validation.features(x, sparse=True)
+        features = _features(x)
         check_size(*(features.values.shape if isinstance(features.values, np.ndarray) else (1, features.values.nnz)))
         self.labels = validation.labels(y, features.values.shape[0])
         self.notes = [*features.notes, *self.labels.notes]
@@ -169,6 +167,20 @@ class Preparation:
             raise InputError(f"Class {name!r} has {size} of the {FEWEST_ROWS} different rows that an audit needs.")
         self.notes += [f"Class {names[code]!r} has fewer than {FEWEST_ROWS} rows, and is not ranked." for code in small]
         return pairs
+
+
+def _features(x: object) -> validation.Features:
+    """The features of `x`. Input that only a step of the user's pipeline could read gets advice for Python."""
+    is_list = isinstance(x, list) or (getattr(x, "ndim", 0) == 1 and not sparse.issparse(x))
+    if is_list and np.iterable(x) and isinstance(next(iter(x), None), str):
+        raise InputError("x must hold features, not texts. Apply a vectoriser first, and pass the rest as model.")
+    try:
+        return validation.features(x, sparse=True)
+    except InputError as error:
+        if not (missing := re.findall(r".* is (?:missing|nan)\b.*", str(error))):
+            raise
+        advice = "The audit needs every value. Drop the incomplete rows, or apply an imputer to x first."
+        raise InputError("\n".join([*missing, advice])) from None
 
 
 def _with_trigger(data: Data, request: Request) -> "tuple[Data, validation.Floats | None, Matrix | None]":

@@ -112,18 +112,25 @@ class LinearFit:
     def predict(self, x: Matrix) -> Rows:
         return self.scores(x).argmax(axis=1)
 
-    def poison_gradient(self, by_fitted: Floats, by_coef: Floats) -> Floats:
-        """The gradient of an objective J in the one poisoned row z, given its gradients in `fitted` and `coef`.
+    def adjoint(self, by_fitted: Floats, by_coef: Floats) -> Floats:
+        """u = H⁻¹·∂J/∂w for an objective J, given its gradients in `fitted` and `coef`.
 
-        The risk's gradient g is 0 at the minimum for every z. So dJ/dz = −∂(u·g)/∂z, where u = H⁻¹·∂J/∂w.
+        The risk's gradient g is 0 at the minimum. So a change in the training rows that moves g by dg moves J by −u·dg.
         """
-        risk, theta = self.risk, self.minimum.w[:-1]
-        if risk.loss.columns == 1:  # The first class has no weights of its own.
+        if self.risk.loss.columns == 1:  # The first class has no weights of its own.
             by_fitted, by_coef = by_fitted[:, 1:], by_coef[:, 1:]
-        by_w = risk.sum_rows(np.pad(by_fitted, [(0, 1), (0, 0)]))
+        by_w = self.risk.sum_rows(np.pad(by_fitted, [(0, 1), (0, 0)]))
         by_w[:-1] += by_coef
-        u = self.minimum.solve(by_w)
+        return self.minimum.solve(by_w)
 
+    def removal_gains(self, u: Floats, rows: Rows) -> Floats:
+        """How much the objective with the adjoint `u` gains, to first order, if each of `rows` is not trained on."""
+        slopes = self.risk.loss.of_rows(rows).derivatives(self.minimum.scores[rows]).slope
+        return np.sum(slopes * self.risk.at(u).scores[rows], axis=1)
+
+    def poison_gradient(self, u: Floats) -> Floats:
+        """The gradient of the objective with the adjoint `u` in the one poisoned row z."""
+        risk, theta = self.risk, self.minimum.w[:-1]
         # z adds slope·z to g. It enters as that factor, through its own scores, and through the scaler.
         at_z = risk.loss.of_rows(slice(-1, None)).derivatives(self.minimum.scores[-1:])
         as_factor = u[:-1] @ at_z.slope[0]

@@ -3,6 +3,7 @@
 A direction is *quiet* if the data vary little along it. By eq. 8, few poisoned rows then decide the weight there.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.validation import Floats
-from empirics.exposure.attackers import SMALL_DATA, Relabeller
+from empirics.exposure.attackers import SMALL_DATA, Crafter, Relabeller
 from empirics.exposure.inverse import Inverse
+from empirics.exposure.models import Clones
 from empirics.exposure.rows import Data, Rows, column_sums, dense, without_zeros
 from empirics.exposure.study import CERTAIN, Study, Trigger, first_best
 
@@ -149,10 +151,14 @@ def random_direction(study: Study, sizing: Sizing) -> list[Trigger]:
     return [sizing.trigger(sizing.units * direction, RANDOM)]
 
 
+def _is_small(study: Study) -> bool:
+    """Whether fits are cheap, and one fold is too noisy to choose by."""
+    return study.trials.data.x.size * len(study.trials.data.classes) < 2 * SMALL_DATA
+
+
 def screen(studies: Sequence[Study], count: int) -> list[float]:
     """The validation score of `count` relabelled rows on the surrogate of each study, at the α of eq. 8."""
-    data, scores = studies[0].trials.data, []
-    every_fold = data.x.size * len(data.classes) < 2 * SMALL_DATA  # One fold of small data is too noisy to choose by.
+    every_fold, scores = _is_small(studies[0]), []
     for attacker in (Relabeller(study.on_surrogate) for study in studies):
         strategy = partial(attacker.poison, alpha=attacker.natural_alpha(count))
         scores += attacker.study.validate([strategy], count, every_fold=every_fold)
@@ -185,21 +191,35 @@ def search(study: Study, sizing: Sizing) -> Trigger:
     candidates = proposals[cautious]
     count = screening_count([study.with_trigger(candidates[0]), study.with_trigger(candidates[-1])])
     candidates += random_direction(study, sizing)
-    if not sizing.words or data.bounds.min() < 0:
+    if signed := not sizing.words or data.bounds.min() < 0:
         candidates += [replace(trigger, vector=0 - trigger.vector) for trigger in candidates]
     best = _choose(study, candidates, count)
-    if best.kind != DIRECTION:
-        return best
-    # Once the quietest direction has won, it is estimated again from all tuning rows, with the sign that won.
-    better = propose(pair, cautious)[-1]
-    return replace(better, vector=better.vector * np.copysign(1, better.vector @ (best.vector / sizing.units**2)))
+    if best.kind == DIRECTION:  # It is estimated again from all tuning rows, with the sign that won.
+        better = propose(pair, cautious)[-1]
+        best = replace(better, vector=better.vector * np.copysign(1, better.vector @ (best.vector / sizing.units**2)))
+    is_linear = not isinstance(study.model, Clones) or study.model.penalty_name
+    return _better_sign(study.on_surrogate, best, count) if signed and is_linear and _is_small(study) else best
+
+
+def _better_sign(study: Study, trigger: Trigger, count: int) -> Trigger:
+    """Plausible rows may reach much farther to one side, so the crafted attacker has as much say as the relabeller."""
+    studies = [study.with_trigger(each) for each in (trigger, replace(trigger, vector=0 - trigger.vector))]
+    crafted = [each.validate([Crafter(each).copies], math.ceil(count / 2), every_fold=True)[0] for each in studies]
+    return studies[first_best(np.add(crafted, _tuned_scores(studies, count)), enough=np.inf)].trigger
+
+
+def _tuned_scores(studies: Sequence[Study], count: int) -> list[float]:
+    """As `screen`, but on small data with the best α, which may be far from that of eq. 8."""
+    if not _is_small(studies[0]):
+        return screen(studies, count)
+    return [each.on_surrogate.validate([Relabeller(each).tuned], count, every_fold=True)[0] for each in studies]
 
 
 def _choose(study: Study, candidates: list[Trigger], count: int) -> Trigger:
     """The surrogate screens all `candidates`, and the model itself decides among the best few."""
     studies = [study.with_trigger(trigger) for trigger in candidates]
     in_theory = np.log([each.trigger.size / Relabeller(each).natural_alpha(count) for each in studies])
-    scores = np.round(np.minimum(screen(studies, count), CERTAIN) + THEORY_WEIGHT * in_theory, 3)
+    scores = np.round(np.minimum(_tuned_scores(studies, count), CERTAIN) + THEORY_WEIGHT * in_theory, 3)
     ranked = [studies[i] for i in np.argsort(-scores, kind="stable")]
     if study.model is study.surrogate:
         return ranked[0].trigger

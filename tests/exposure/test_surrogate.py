@@ -60,4 +60,5 @@ def test_the_gradient_in_a_poisoned_row(problem, standardise, monkeypatch):
     by_fitted, by_coef = (rng.normal(size=each.shape) for each in (fit.fitted, fit.coef))
     by_fitted, by_coef = (each - each.mean(axis=1, keepdims=True) for each in (by_fitted, by_coef))
     change = np.vdot(by_fitted, ahead.fitted - behind.fitted) + np.vdot(by_coef, ahead.coef - behind.coef)
-    assert fit.poison_gradient(by_fitted, by_coef) @ np.cos(row) == pytest.approx(change / 2e-3, rel=1e-3)
+    gradient = fit.poison_gradient(fit.adjoint(by_fitted, by_coef))
+    assert gradient @ np.cos(row) == pytest.approx(change / 2e-3, rel=1e-3)
