@@ -304,6 +304,7 @@ class Unchecked(Crafter):
         data, split, study = stage.data, stage.split, self.study
         mu = (data.mean(data.of_class(study.target, split.train)) - data.mean(split.poison)) / 2
         direction = a * study.trigger.shift - mu * ~data.layout.one_hot
+        direction[list(study.coded)] = 0
         row = dense(data.x[split.poison[:1]]) + gain * study.n * direction
         return Poison(self.taken(stage, count), study.target, written=row)
 

@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from backdoor_theory.validation import Floats
-from empirics.exposure.rows import Data, Matrix, Poison, Rows
+from empirics.exposure.rows import Data, Matrix, Poison, Rows, dense
 from empirics.exposure.study import Stage, Study
 from empirics.exposure.surrogate import LinearFit
 
@@ -50,6 +50,8 @@ class Region:
     metric: Floats
     #: The features of each categorical column, of which exactly one is 1.
     categories: list[slice]
+    #: The values that occur in each feature that the model reads as a category.
+    levels: dict[int, Floats]
     #: A second radius, in the features' own units. It holds where `units` shrink a very wide feature.
     plain_radius: float = np.inf
 
@@ -65,8 +67,9 @@ class Region:
         columns = data.layout.columns
         ends = np.cumsum([len(column.features) for column in columns])
         categories = [slice(end - len(c.categories), end) for c, end in zip(columns, ends, strict=True) if c.categories]
+        levels = {j: np.unique(dense(data.x[:, [j]])).astype(float) for j in study.coded}
         metric = np.square(data.deviations if standardised else high - low)
-        return cls(low, high, centre, radius, units, metric, categories, plain_radius)
+        return cls(low, high, centre, radius, units, metric, categories, levels, plain_radius)
 
     def enlarged(self, factor: float) -> "Region":
         spread, radius = factor * (self.high - self.low), factor * self.radius
@@ -111,6 +114,8 @@ class Region:
         low, high = self.low.copy(), self.high.copy()
         for block in self.categories:
             low[block] = high[block] = np.arange(block.stop - block.start) == row[block].argmax()
+        for j, values in self.levels.items():
+            low[j] = high[j] = values[abs(values - row[j]).argmin()]
         return low, high
 
 
@@ -173,7 +178,9 @@ class Ascent:
 
     def _best_climb(self, starts: Sequence[Floats], climbs: int, steps: int) -> Attempt:
         tried = sorted(map(self._attempt, starts), key=lambda each: -each.value)[:climbs]
-        return max((self._climb(attempt, steps) if steps else attempt for attempt in tried), key=lambda each: each.value)
+        return max(
+            (self._climb(attempt, steps) if steps else attempt for attempt in tried), key=lambda each: each.value
+        )
 
     def _attempt(self, row: Floats) -> Attempt:
         """The objective is the log-odds of success on the source's training rows, less a price on their errors."""

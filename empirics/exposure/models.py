@@ -1,8 +1,9 @@
 """What the audit asks of a model, and the model that clones a user's scikit-learn classifier."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from joblib import cpu_count
@@ -46,9 +47,18 @@ class Model(Protocol):
 def as_given(data: Data, x: Matrix) -> "Matrix | DataFrame":
     """Flat rows in the form in which the user gave them: a table, images or a sparse matrix."""
     if isinstance(x, np.ndarray):
-        return data.layout.restore(x)
+        rows = data.layout.restore(x)
+        return rows if isinstance(rows, np.ndarray) or data.dtypes is None else _with_own_types(rows, data)
     # Several of scikit-learn's solvers refuse 64-bit indices.
     return sparse.csr_array((x.data, *sparse.safely_cast_index_arrays(x)), shape=x.shape)
+
+
+def _with_own_types(table: "DataFrame", data: Data) -> "DataFrame":
+    """Columns of categories and of truth values get the user's types back, since a pipeline may select by type."""
+    for i, (column, dtype) in enumerate(zip(data.layout.columns, data.dtypes, strict=True)):
+        if column.categories or (dtype.kind == "b" and table.iloc[:, i].isin([0, 1]).all()):
+            table.isetitem(i, table.iloc[:, i].astype(dtype))
+    return table
 
 
 @dataclass(frozen=True)
@@ -70,20 +80,30 @@ class FittedClone:
                 return scores[:, np.argsort(self._codes(self.estimator.classes_))]
         return np.eye(len(self.data.classes))[self.predict(x)]
 
-    def dropped_features(self) -> NDArray[np.bool_]:
-        """The features that a ``ColumnTransformer`` at the start of the pipeline does not pass on."""
-        first = self.estimator.steps[0][1] if hasattr(self.estimator, "steps") else self.estimator
+    def features_read(self) -> NDArray[np.bool_]:
+        """The features that a ``ColumnTransformer`` at the start of the pipeline does not drop."""
+        return self._features_given_to(lambda step: step != "drop")
+
+    def coded_features(self) -> NDArray[np.bool_]:
+        """The numeric features that the pipeline encodes as categories, such as a year or the number of a class."""
+        return self._features_given_to(_is_encoder) & ~self.data.layout.one_hot
+
+    def _features_given_to(self, wanted: Callable[[Any], bool]) -> NDArray[np.bool_]:
+        """The features whose first step in the pipeline, or in its ``ColumnTransformer``, is a `wanted` one."""
+        first = self.estimator
+        while hasattr(first, "steps") or hasattr(first, "best_estimator_"):
+            first = first.steps[0][1] if hasattr(first, "steps") else first.best_estimator_
         widths = [len(column.features) for column in self.data.layout.columns] or [1] * self.data.x.shape[1]
         if not hasattr(first, "transformers_"):
-            return np.zeros(sum(widths), bool)
+            return np.full(sum(widths), wanted(first))
         import pandas as pd
 
-        dropped = pd.Series(True, getattr(first, "feature_names_in_", range(len(widths))))
-        for columns in (columns for _, step, columns in first.transformers_ if step != "drop"):
+        given = pd.Series(False, getattr(first, "feature_names_in_", range(len(widths))))
+        for columns in (columns for _, step, columns in first.transformers_ if wanted(step)):
             by_name = isinstance(columns, slice) and str in {type(columns.start), type(columns.stop)}
             by_name |= any(isinstance(column, str) for column in np.ravel(columns))
-            (dropped.loc if by_name else dropped.iloc)[columns] = False
-        return np.repeat(dropped.to_numpy(), widths)
+            (given.loc if by_name else given.iloc)[columns] = True
+        return np.repeat(given.to_numpy(), widths)
 
     def _codes(self, labels: np.ndarray) -> Rows:
         return (np.reshape(labels, (-1, 1)) == self.data.classes).argmax(axis=1)
@@ -92,11 +112,17 @@ class FittedClone:
         try:
             with np.errstate(all="ignore"):
                 return getattr(self.estimator, method)(as_given(self.data, x))
-        except ValueError as error:
+        except (ValueError, IndexError) as error:
             if not isinstance(x, np.ndarray) or np.array_equal(x, clipped := self.data.clipped(x)):
                 raise InputError(f"The model cannot classify held-out or triggered rows: {error}") from error
             self.refusals.append(_first_line(error))
             return self._call(method, clipped)
+
+
+def _is_encoder(step: Any) -> bool:
+    """Whether a step, or the first one after the imputers of a pipeline, takes its input for categories."""
+    kinds = [type(each).__name__ for _, each in getattr(step, "steps", [("", step)])]
+    return next((kind for kind in kinds if not kind.endswith("Imputer")), "").endswith("Encoder")
 
 
 def _first_line(error: Exception) -> str:
@@ -133,7 +159,7 @@ class Clones:
         x, codes = data.poisoned(train, poison)
         try:
             estimator.fit(as_given(data, x), data.classes[codes])
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, IndexError) as error:
             if not len(poison.rows):
                 raise InputError(f"The model cannot be fitted to the clean rows: {error}") from error
             self.refusals.append(_first_line(error))

@@ -86,7 +86,7 @@ class Preparation:
         check_size(*(features.values.shape if isinstance(features.values, np.ndarray) else (1, features.values.nnz)))
         self.labels = validation.labels(y, features.values.shape[0])
         self.notes = [*features.notes, *self.labels.notes]
-        data = Data(features.values, self.labels.codes, self.labels.classes, features.layout)
+        data = Data.of(x, features, self.labels)
         self.data, self.vector, self.triggered = _with_trigger(data, request)
 
         self.pairs = self._pairs()
@@ -109,7 +109,7 @@ class Preparation:
         sizing = Sizing.of(self.data, self.request.alpha_test)
         if isinstance(self.model, Clones) and isinstance(clean, FittedClone):
             words = sizing.words or self.model.needs_counts
-            return replace(sizing, free=sizing.free & ~clean.dropped_features(), words=words)
+            return replace(sizing, free=sizing.free & clean.features_read() & ~clean.coded_features(), words=words)
         return sizing
 
     @property
@@ -122,8 +122,10 @@ class Preparation:
         """The attack on the most exposed pair, with the user's trigger or else the most dangerous one."""
         sizing = self.sizing
         triggers = {source: self._trigger(source) for source in {source for source, _ in self.pairs}}
+        clean, max_alpha = self.trials.clean(self.model)[0], self.request.max_alpha
+        coded = np.flatnonzero(clean.coded_features()).tolist() if isinstance(clean, FittedClone) else []
         studies = [
-            Study(self.trials, self.model, self.surrogate, source, target, triggers[source], self.request.max_alpha)
+            Study(self.trials, self.model, self.surrogate, source, target, triggers[source], max_alpha, coded)
             for source, target in self.pairs
         ]
         worst = studies[0]

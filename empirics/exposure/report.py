@@ -54,7 +54,7 @@ class Audit(Findings):
         labels = validation.labels(y, features.values.shape[0])
         if len(labels.codes) != self.rows:
             raise InputError(f"x must hold the {self.rows:,} rows that were audited; got {len(labels.codes):,}")
-        data = widened(Data(features.values, labels.codes, labels.classes, features.layout), len(self.trigger))
+        data = widened(Data.of(x, features, labels), len(self.trigger))
         i = self._position(split)
         rows, codes = data.poisoned(self.splits[i].train, attack.poisons[i])
         return as_given(data, rows), labels.classes[codes]

@@ -3,13 +3,16 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from backdoor_theory.validation import Floats, Layout
+from backdoor_theory.validation import Features, Floats, Labels, Layout
+
+if TYPE_CHECKING:
+    from pandas import Series
 
 Matrix: TypeAlias = "NDArray[np.floating] | sparse.csr_array"
 Rows = NDArray[np.intp]
@@ -86,6 +89,14 @@ class Data:
     layout: Layout
     #: How large a training set from these rows is beside the audited one. It is less than 1 for the tuning rows.
     share: float = 1.0
+    #: The types of the columns, if the rows came as a DataFrame.
+    dtypes: "Series | None" = None
+
+    @classmethod
+    def of(cls, x: object, features: Features, labels: Labels) -> "Data":
+        """The rows of the user's `x`, from which `features` were read."""
+        dtypes = getattr(x, "dtypes", None) if hasattr(x, "iloc") and features.layout.columns else None
+        return cls(features.values, labels.codes, labels.classes, features.layout, dtypes=dtypes)
 
     def poisoned(self, train: Rows, poison: Poison) -> tuple[Matrix, Rows]:
         """The features and class indices of the rows `train`, which are in rising order, with the poison in place."""
@@ -115,7 +126,8 @@ class Data:
         """For each row, the first of its copies. Very common rows count as different, as discrete data have them."""
         x, codes = self.x, self.codes
         if isinstance(x, np.ndarray):
-            contents = (row.tobytes() for row in x)
+            compared = ~self._identifiers()
+            contents = (row[compared].tobytes() for row in x)
         else:
             spans = map(slice, x.indptr, x.indptr[1:])
             contents = (x.indices[span].tobytes() + x.data[span].tobytes() for span in spans)
@@ -124,6 +136,14 @@ class Data:
         originals = np.array([first.setdefault(key, i) for i, key in enumerate(keys)])
         common = np.bincount(originals)[originals] > np.maximum(MOST_COPIES, COMMON_SHARE * np.bincount(codes)[codes])
         return np.where(common, np.arange(len(codes)), originals)
+
+    def _identifiers(self) -> NDArray[np.bool_]:
+        """The features with a different whole number in each row. They would hide copies, unless there is no other."""
+        found = (np.ptp(self.bounds, axis=0) >= len(self.codes) - 1) & ~np.any(self.bounds % 1, axis=0)
+        for j in np.flatnonzero(found):
+            values = np.unique(dense(self.x[:, [j]]))
+            found[j] = len(values) == len(self.codes) and not np.any(values % 1)
+        return found & ~found.all()
 
     @cached_property
     def bounds(self) -> Floats:

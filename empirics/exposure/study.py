@@ -70,7 +70,7 @@ class Trials:
         rows = partition.tuning
         share = (len(rows) - len(partition.validations[0])) / self.n
         #: The half of the rows on which every choice is made. No reported figure is tested on them.
-        self.tuning = Data(data.x[rows], data.codes[rows], data.classes, data.layout, share)
+        self.tuning = replace(data, x=data.x[rows], codes=data.codes[rows], share=share)
         self.tuning_fit = cache(lambda surrogate: surrogate.fit(self.tuning, np.arange(len(rows)), NO_POISON))
         self.stages = cache(lambda source: [Stage(data, split) for split in partition.splits(source)])
         self.folds = cache(lambda source: [Stage(self.tuning, split) for split in partition.folds(source)])
@@ -117,6 +117,8 @@ class Study:
     target: int
     trigger: Trigger
     max_alpha: float = math.inf
+    #: The numeric features that the model reads as categories. Written rows keep to the values that occur there.
+    coded: Sequence[int] = ()
 
     def against(self, model: Model) -> "Study":
         """The same attack on another model, such as one with a defence in front."""

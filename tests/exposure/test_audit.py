@@ -1,13 +1,14 @@
 """The audit's figures against scikit-learn, which repeats each attack independently."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.compose import make_column_transformer
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import MultinomialNB
@@ -17,7 +18,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import empirics
 from backdoor_theory import InputError
-from empirics.exposure.attackers import Relabeller, Unchecked
+from empirics.exposure import triggers
+from empirics.exposure.attackers import Crafter, Relabeller, Unchecked
 from empirics.exposure.crafting import Region
 from empirics.exposure.planting import plant
 from empirics.exposure.preparation import Preparation, Request
@@ -158,10 +160,12 @@ def test_the_test_rows_play_no_part_in_choosing_the_attack():
     assert second.exposure.clean.accuracy.trained < first.exposure.clean.accuracy.trained - 0.2
 
 
-def test_copies_of_a_row_stay_on_one_side():
+@pytest.mark.parametrize("numbered", [False, True])
+def test_copies_of_a_row_stay_on_one_side(numbered):
     x, y = mixture(150, np.ones(10))
     drawn = np.random.default_rng(0).integers(150, size=150)
-    for split in empirics.audit(x[drawn], y[drawn], target=1, phi=0.05).splits:
+    x = np.c_[x[drawn], np.arange(150)] if numbered else x[drawn]
+    for split in Preparation(x, y[drawn], Request(target=1)).trials.partition.splits(0):
         assert not set(drawn[split.train]) & set(drawn[split.test])
 
 
@@ -235,6 +239,50 @@ def test_the_trigger_stays_off_columns_that_the_pipeline_drops():
     for columns in [["a", "b", "c"], [0, 1, 2], slice(3)]:
         model = make_pipeline(make_column_transformer((StandardScaler(), columns)), LogisticRegression())
         assert list(Preparation(table, y, Request(model=model)).sizing.free) == [True, True, True, False]
+
+
+def test_a_pipeline_gets_the_types_of_its_columns_and_only_categories_that_occur():
+    x, y = mixture(120, np.ones(2))
+    table = pd.DataFrame(x, columns=list("ab")).assign(town=pd.Categorical(np.resize(["Ayr", "Ely"], 120)))
+    table = table.assign(year=np.resize([2007, 2008, 2010], 120), old=np.arange(120) % 5 == 0)
+    by_type = make_column_selector(dtype_include=["category", bool])
+    encoder = make_column_transformer(
+        ("passthrough", ["a", "b"]), (OneHotEncoder(), by_type), (OneHotEncoder(), ["year"])
+    )
+    study = Preparation(table, y, Request(source=0, target=1, model=make_pipeline(encoder, LogisticRegression()))).study
+    assert study.trials.clean(study.model)[0].estimator[-1].n_features_in_ == 2 + 4 + 3
+    assert not study.trigger.vector[2:].any()
+    for strategy in [*Crafter(study).strategies(2), *Unchecked(study).strategies(2)]:
+        written = strategy(study.stages[0], 2).written
+        assert set(written[:, 4]) <= {2007, 2008, 2010}
+        assert set(written[:, 5]) <= {0, 1}
+
+
+def test_crafted_rows_replace_those_that_resist_most():
+    x, y = mixture(400, np.ones(4), separation=0.7)
+    study = Preparation(x, y, Request(source=0, target=1)).study
+    chosen = [Crafter(study).copies(stage, 10) for stage in study.stages]
+    at_random = [
+        replace(poison, rows=stage.split.poison[:10]) for poison, stage in zip(chosen, study.stages, strict=True)
+    ]
+    better, worse = study.measure([chosen, at_random])
+    assert better.success.trained > worse.success.trained + 0.05
+
+
+def test_the_sign_suits_the_crafted_attacker():
+    """Feature 1 has a long tail upwards, so plausible rows reach much farther that way."""
+    x, y = mixture(400, np.ones(3))
+    x[:, 1] = np.where(np.arange(400) % 50, 0.1 * x[:, 1], 2)
+    study = Preparation(x, y, Request(source=0, target=1, trigger=[0, -1, 0])).study
+    assert triggers._better_sign(study, study.trigger, 8).vector[1] == 1
+
+
+def test_crafted_rows_are_plausible_in_plain_units_beside_a_wide_column():
+    x, y = mixture(400, [1, 1, 1, 1000])
+    region = Region.plausible(Preparation(x, y, Request(source=0, target=1, trigger=[0, 1, 0, 0])).study)
+    centre = x[y == 1].mean(axis=0)
+    farthest = max(np.linalg.norm(region.nearest(centre + side * np.eye(4)[3]) - centre) for side in (-1e4, 1e4))
+    assert farthest == pytest.approx(np.quantile(np.linalg.norm(x[y == 1] - centre, axis=1), 0.99), rel=0.01)
 
 
 def test_inputs_that_the_model_refuses_are_clipped():
@@ -447,6 +495,8 @@ def test_one_feature_needs_a_trigger():
         ("same as the clean", {"triggered": X}),
         ("same order", {"triggered": np.random.default_rng(0).permutation(X) + 0.1}),
         ("Apply a vectoriser", {"x": ["a text"] * 1200}),
+        ("apply an imputer", {"x": np.where(X > 2, np.nan, X)}),
+        ("is missing.*\nThe audit needs every value", {"x": pd.DataFrame(X[:, :1]).mask(X[:, :1] > 2)}),
         ("same inputs", {"triggered": X[:9]}),
         ("hinge", {"loss": "hinge"}),
         ("class_weight must be", {"class_weight": "auto"}),
