@@ -33,7 +33,7 @@ NEGLIGIBLE = 1e-9
 """Smaller shares of a trigger are rounding errors, which a scaler would blow up in a constant feature."""
 MOST_DEVIATIONS = 10
 """A move of more standard deviations than this is described in the feature's own units."""
-DIRECTION, RANDOM = "quiet direction", "random direction"
+DIRECTION, RANDOM, CONSTANT = "quiet direction", "random direction", "constant feature"
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Proposer:
         if p == 1:  # The one feature cannot be set at right angles to the weights.
             weights = 0 * weights
         directions = [
-            (np.eye(1, p, j)[0], "constant feature" if self._constant[j] else "quiet feature")
+            (np.eye(1, p, j)[0], CONSTANT if self._constant[j] else "quiet feature")
             for j in self._quietest_first[:QUIET_FEATURES]
         ]
         if p > 1:
@@ -192,13 +192,16 @@ def search(study: Study, sizing: Sizing) -> Trigger:
     count = screening_count([study.with_trigger(candidates[0]), study.with_trigger(candidates[-1])])
     candidates += random_direction(study, sizing)
     if signed := not sizing.words or data.bounds.min() < 0:
-        candidates += [replace(trigger, vector=0 - trigger.vector) for trigger in candidates]
+        # Both signs do the same in a constant feature, and a pixel that is always 0 can only go up.
+        candidates += [replace(each, vector=0 - each.vector) for each in candidates if each.kind != CONSTANT]
     best = _choose(study, candidates, count)
     if best.kind == DIRECTION:  # It is estimated again from all tuning rows, with the sign that won.
         better = propose(pair, cautious)[-1]
         best = replace(better, vector=better.vector * np.copysign(1, better.vector @ (best.vector / sizing.units**2)))
     is_linear = not isinstance(study.model, Clones) or study.model.penalty_name
-    return _better_sign(study.on_surrogate, best, count) if signed and is_linear and _is_small(study) else best
+    if signed and best.kind != CONSTANT and is_linear and _is_small(study):
+        return _better_sign(study.on_surrogate, best, count)
+    return best
 
 
 def _better_sign(study: Study, trigger: Trigger, count: int) -> Trigger:

@@ -353,6 +353,7 @@ def test_finds_a_hidden_direction_with_few_rows():
 def test_features_without_variance_are_the_extreme_case(extra, carriers):
     result = empirics.audit(pd.DataFrame(X[::3, :6]).assign(extra=extra), Y[::3], target=1, alpha_test=0.5, phi=0.05)
     assert set(result.spectrum.features) == carriers
+    assert len(carriers) > 1 or result.trigger[-1] == 1
     assert result.spectrum.worst.variance < 1e-8  # every other direction has more than 0.1
 
 
