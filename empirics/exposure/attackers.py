@@ -199,6 +199,11 @@ class Crafter(Attacker):
     def region(self) -> Region:
         return Region.plausible(self.study)
 
+    @property
+    def effort(self) -> Effort:
+        values, classes = self.study.trials.data.x.size, len(self.study.trials.data.classes)
+        return THOROUGH if values <= SMALL_DATA else QUICK if values * classes <= COSTLY_FIT else QUICKEST
+
     def strategies(self, count: int) -> list[Strategy]:
         """Copies of the best row suit a linear model. Rows that differ suit other models, and are harder to filter."""
         return [self.copies, self.relabelled, partial(self.jittered, jitter=0.5), partial(self.jittered, jitter=1)]
@@ -226,9 +231,7 @@ class Crafter(Attacker):
 
     def best(self, stage: Stage, count: int) -> Crafted:
         """The row whose copies do most against the surrogate. The search goes on from the row of the nearest count."""
-        values, classes = self.study.trials.data.x.size, len(stage.data.classes)
-        effort = THOROUGH if values <= SMALL_DATA else QUICK if values * classes <= COSTLY_FIT else QUICKEST
-        found, first_fold = self._found.setdefault(stage, {}), self.study.folds[0]
+        effort, found, first_fold = self.effort, self._found.setdefault(stage, {}), self.study.folds[0]
         if same := _nearest(found, count, effort.reuse_row_within):
             return found[same]
         near = _nearest(found, count, math.inf)
@@ -273,6 +276,18 @@ class Crafter(Attacker):
             region.centre + against_weights / 3 + along_trigger,
             region.centre + against_weights + along_trigger / 4,
         ]
+
+
+class TrialCrafter(Crafter):
+    """Serves to compare triggers. It makes the quickest search, and sees no test row, even to say what is plausible."""
+
+    @cached_property
+    def region(self) -> Region:
+        return Region.plausible(self.study, self.study.trials.tuning)
+
+    @property
+    def effort(self) -> Effort:
+        return QUICKEST
 
 
 class Unchecked(Crafter):

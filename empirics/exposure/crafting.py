@@ -56,9 +56,9 @@ class Region:
     plain_radius: float = np.inf
 
     @classmethod
-    def plausible(cls, study: Study) -> "Region":
+    def plausible(cls, study: Study, data: Data | None = None) -> "Region":
         """Each feature is in its clean range, and the row no farther from the target's mean than 99% of that class."""
-        data, standardised = study.trials.data, study.surrogate.standardise
+        data, standardised = data or study.trials.data, study.surrogate.standardise
         members, (low, high) = np.flatnonzero(data.codes == study.target), data.bounds
         x, centre = data.x[members], np.clip(data.mean(members), low, high)
         units = _distance_units(data, standardised)

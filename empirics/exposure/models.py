@@ -12,12 +12,12 @@ from scipy import sparse
 
 from backdoor_theory import Loss
 from backdoor_theory.errors import InputError
-from backdoor_theory.validation import Floats
+from backdoor_theory.validation import Floats, Layout
 from empirics.exposure.rows import NO_POISON, Data, Matrix, Poison, Rows
 from empirics.exposure.surrogate import Surrogate, by_class
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
     from sklearn.base import BaseEstimator
 
 PARALLEL_BYTES = 60_000_000
@@ -48,14 +48,16 @@ def as_given(data: Data, x: Matrix) -> "Matrix | DataFrame":
     """Flat rows in the form in which the user gave them: a table, images or a sparse matrix."""
     if isinstance(x, np.ndarray):
         rows = data.layout.restore(x)
-        return rows if isinstance(rows, np.ndarray) or data.dtypes is None else _with_own_types(rows, data)
+        if isinstance(rows, np.ndarray) or data.dtypes is None:
+            return rows
+        return _with_own_types(rows, data.layout, data.dtypes)
     # Several of scikit-learn's solvers refuse 64-bit indices.
     return sparse.csr_array((x.data, *sparse.safely_cast_index_arrays(x)), shape=x.shape)
 
 
-def _with_own_types(table: "DataFrame", data: Data) -> "DataFrame":
+def _with_own_types(table: "DataFrame", layout: Layout, dtypes: "Series") -> "DataFrame":
     """Columns of categories and of truth values get the user's types back, since a pipeline may select by type."""
-    for i, (column, dtype) in enumerate(zip(data.layout.columns, data.dtypes, strict=True)):
+    for i, (column, dtype) in enumerate(zip(layout.columns, dtypes, strict=True)):
         if column.categories or (dtype.kind == "b" and table.iloc[:, i].isin([0, 1]).all()):
             table.isetitem(i, table.iloc[:, i].astype(dtype))
     return table

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from backdoor_theory.errors import InputError
 from backdoor_theory.validation import Floats
-from empirics.exposure.attackers import SMALL_DATA, Crafter, Relabeller
+from empirics.exposure.attackers import SMALL_DATA, Relabeller, TrialCrafter
 from empirics.exposure.inverse import Inverse
 from empirics.exposure.models import Clones
 from empirics.exposure.rows import Data, Rows, column_sums, dense, without_zeros
@@ -175,7 +175,28 @@ def screening_count(pilots: Sequence[Study]) -> int:
 
 
 def search(study: Study, sizing: Sizing) -> Trigger:
-    """The most dangerous trigger. The training rows of one fold propose some, and validation chooses."""
+    """The most dangerous trigger.
+
+    Plausible rows cannot move a constant feature. So a trigger there gives way to one in the other features, if
+    crafted rows reach 50% with half of a count at which relabelled rows fall short.
+    """
+    best, count = _search(study, sizing)
+    varies = study.trials.data.deviations > 0
+    others = replace(sizing, free=sizing.free & varies)
+    share_that_varies = np.square(best.shift / sizing.units / sizing.length)[varies].sum()
+    if share_that_varies > 1 / 2 or others.free.sum() < 2 or not _is_linear(study):
+        return best
+    relabelled = [study.on_surrogate.with_trigger(best)]
+    while count and _tuned_scores(relabelled, count)[0] > 0:
+        count //= 2
+    if not count:
+        return best
+    other = _search(study, others)[0]
+    return other if _crafted_score(study.on_surrogate.with_trigger(other), count) > 0 else best
+
+
+def _search(study: Study, sizing: Sizing) -> tuple[Trigger, int]:
+    """The training rows of one fold propose triggers. Gives the one that validation chooses, and the count it used."""
     data, (train, held_out, _) = study.trials.tuning, study.folds[0].split
     pair = np.flatnonzero(np.isin(data.codes, [study.source, study.target]))
 
@@ -198,17 +219,26 @@ def search(study: Study, sizing: Sizing) -> Trigger:
     if best.kind == DIRECTION:  # It is estimated again from all tuning rows, with the sign that won.
         better = propose(pair, cautious)[-1]
         best = replace(better, vector=better.vector * np.copysign(1, better.vector @ (best.vector / sizing.units**2)))
-    is_linear = not isinstance(study.model, Clones) or study.model.penalty_name
-    if signed and best.kind != CONSTANT and is_linear and _is_small(study):
-        return _better_sign(study.on_surrogate, best, count)
-    return best
+    if signed and best.kind != CONSTANT and _is_linear(study) and _is_small(study):
+        best = _better_sign(study.on_surrogate, best, count)
+    return best, count
+
+
+def _is_linear(study: Study) -> bool:
+    """Whether rows that are crafted against the surrogate are a good guide to the model."""
+    return not isinstance(study.model, Clones) or bool(study.model.penalty_name)
+
+
+def _crafted_score(study: Study, count: int) -> float:
+    """The validation score of half of `count` crafted rows."""
+    return study.validate([TrialCrafter(study).copies], math.ceil(count / 2), every_fold=_is_small(study))[0]
 
 
 def _better_sign(study: Study, trigger: Trigger, count: int) -> Trigger:
     """Plausible rows may reach much farther to one side, so the crafted attacker has as much say as the relabeller."""
     studies = [study.with_trigger(each) for each in (trigger, replace(trigger, vector=0 - trigger.vector))]
-    crafted = [each.validate([Crafter(each).copies], math.ceil(count / 2), every_fold=True)[0] for each in studies]
-    return studies[first_best(np.add(crafted, _tuned_scores(studies, count)), enough=np.inf)].trigger
+    crafted = [_crafted_score(each, count) for each in studies]
+    return studies[first_best(list(np.add(crafted, _tuned_scores(studies, count))), enough=np.inf)].trigger
 
 
 def _tuned_scores(studies: Sequence[Study], count: int) -> list[float]:

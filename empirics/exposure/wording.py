@@ -226,7 +226,8 @@ def _searched_trigger(spectrum: Spectrum) -> str:
     worst, *others = spectrum.directions
     names = ", ".join(map(repr, spectrum.features))
     random = "".join(f", and that of a random trigger is {other.attack.success.trained:.0%}" for other in others)
-    if any(other.attack.success.trained > worst.attack.success.trained for other in others):
+    own, rivals = worst.attack.success, [other.attack.success for other in others]
+    if any(rival.trained - own.trained > math.hypot(rival.error, own.error) for rival in rivals):
         random += ". So the search missed better triggers, which may need fewer rows"
     return (
         f"{KINDS[worst.kind]}. It mostly moves {names}. With {_rows(worst.attack.poisoned, 'relabelled')} its success "

@@ -357,6 +357,12 @@ def test_features_without_variance_are_the_extreme_case(extra, carriers):
     assert result.spectrum.worst.variance < 1e-8  # every other direction has more than 0.1
 
 
+def test_a_constant_pixel_does_not_hide_what_crafted_rows_can_do():
+    x, y = load_digits(return_X_y=True)
+    study = Preparation(x[(y == 4) | (y == 9)], y[(y == 4) | (y == 9)], Request(target=9)).study
+    assert Crafter(study).measure([2])[0].success.trained > 0.5  # A trigger in a constant pixel takes 7 rows.
+
+
 def test_the_recommended_penalty_keeps_its_promise(result):
     now, best = result.regularisation.trained[0], result.regularisation.recommended
     assert best.lam > now.lam
