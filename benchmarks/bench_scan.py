@@ -28,7 +28,7 @@ from sklearn.preprocessing import scale
 
 import empirics
 from benchmarks import datasets
-from empirics.exposure.planting import Planted, plant
+from benchmarks.planting import Planted, plant
 from empirics.exposure.preparation import Preparation, Request
 from empirics.exposure.rows import Poison, shifted
 

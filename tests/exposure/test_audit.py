@@ -18,10 +18,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 import empirics
 from backdoor_theory import InputError
+from benchmarks.planting import plant
 from empirics.exposure import triggers
 from empirics.exposure.attackers import Crafter, Relabeller, Unchecked
 from empirics.exposure.crafting import Region
-from empirics.exposure.planting import plant
 from empirics.exposure.preparation import Preparation, Request
 
 HERE = Path(__file__).parent
