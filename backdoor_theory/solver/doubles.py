@@ -8,6 +8,7 @@ from backdoor_theory.losses.loss import Loss
 from backdoor_theory.solver import ridgeless
 from backdoor_theory.solver.problem import NOWHERE, PINS, Parameters, Problem, Regime, everywhere, nowhere
 from backdoor_theory.solver.roots import Fields, Roots, columns, solve_rows
+from backdoor_theory.solver.route import route
 from backdoor_theory.solver.squared import closed_form
 from backdoor_theory.solver.workspace import H
 
@@ -25,13 +26,22 @@ def _solve(problem: Problem, p: Parameters, regime: Regime, start: Array | None)
         return closed_form(problem, p)
     limit = problem.at_limit(p) & (p["phi"] > 0) if problem.attack and not problem.benign else NOWHERE
     if nowhere(limit):
-        rows, _, notes = solve_rows(problem, p, regime, start)
+        rows, notes = _along_route(problem, p, regime, start)
     else:
         rows, notes, regime = _with_limit(problem, p, regime, start, np.broadcast_to(limit, p.shape))
     fields, (error, iterations, *reliability) = Fields.of(rows, problem.vectors, p.shape), columns(notes, p.shape)
     if problem.intercept and problem.loss.jumps:
         error = np.where(_is_constant(problem.loss, fields), np.inf, error)
     return Roots(fields, error, iterations, regime, reliability)
+
+
+def _along_route(problem: Problem, p: Parameters, regime: Regime, start: Array | None) -> tuple[Array, Array]:
+    """The rows of fields and the notes, in the order of `p`. Scattered points are solved in another."""
+    order = route(p) if start is None and not np.ndim(regime) else None
+    rows, _, notes = solve_rows(problem, p if order is None else p.flat(order), regime, start)
+    if order is not None:
+        rows[order], notes[order] = rows.copy(), notes.copy()
+    return rows, notes
 
 
 def _with_limit(

@@ -95,3 +95,15 @@ def test_the_residual_notices_a_wrong_number():
     for field in range(right.shape[1]):
         wrong = s._roots.fields.of(right * (1 + 1e-6 * (np.arange(right.shape[1]) == field)), 2, ())
         assert 1e-9 < bt.Solution(s._problem, s._parameters, s._roots._replace(fields=wrong)).residual < 1e-5
+
+
+@pytest.mark.parametrize("names", [["alpha"], ["lam", "alpha"], ["lam", "phi", "alpha"]])
+def test_scattered_points_are_solved_in_a_better_order_and_returned_in_their_own(names):
+    g, rng = bt.Geometry.isotropic(100), np.random.default_rng(0)
+    fixed = {"n": 300, "lam": 0.1, "phi": 0.1, "alpha": 3.0}
+    given = {name: fixed[name] * rng.uniform(0.2, 3, (40, 50)) for name in names}
+    together = bt.solve(g, **fixed | given)
+    places = [(0, 0), (7, 31), (20, 3), (39, 49)]
+    alone = [bt.solve(g, **fixed | {name: values[place] for name, values in given.items()}) for place in places]
+    assert [together.h_v[place] for place in places] == pytest.approx([s.h_v for s in alone], rel=1e-10)
+    assert together.iterations.mean() < np.mean([s.iterations for s in alone])
