@@ -4,7 +4,8 @@ Each audit has class 1 as its target, and otherwise its defaults. The two sets o
 magenta 4 × 4 patch, and the word "cf". The reviews and the credit table have balanced class weights, and the table is
 standardised. *Success* is that of the attack for 50%, or of the best attempt. *Repeat* is the same attack, from
 `training_set`, in scikit-learn: `LogisticRegression` run to convergence, or the pipeline, which is `StandardScaler` and
-`LogisticRegression()`. `benchmarks/datasets.py` builds the data and names their sources.
+`LogisticRegression()`. That stops early, where its result depends on rounding, so it gets one BLAS thread, as in the
+audit. `benchmarks/datasets.py` builds the data and names their sources.
 
 The rival of `benchmarks/rival.py` gets two thirds of the audit's fewest rows, and should stay below 50%.
 """
@@ -18,6 +19,7 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
+from threadpoolctl import threadpool_limits
 
 import empirics
 from benchmarks import datasets, rival
@@ -55,7 +57,7 @@ def repeat(result, x, y, attack, model=None, standardise=False, class_weight=Non
     classifier, successes = model or make_pipeline(*[StandardScaler()] * standardise, converged), []
     for split in result.splits:
         rows, labels = result.training_set(x, y, attack, split)
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
             classifier.fit(numbers(rows), labels)
         victims = numbers(x)[split.test[y[split.test] == int(result.source)]]
         successes.append(np.mean(classifier.predict(np.asarray(victims + result.alpha_test * result.trigger)) == 1))

@@ -3,7 +3,7 @@
 Each release runs in a process of its own, at default settings, with φ = 0.05. The isotropic data have p = 1000, n =
 2000, λ = 0.01 and α up to 30; CIFAR-10 has n = 9600, λ = 1e-4 and α up to 1.5. Where λ varies, it rises to 100 times
 that. Scattered points are random in α and λ, and the grid has 1,000 of each. A cell gives the present time, and how
-many times faster that is. In the steady state the compiled code is loaded, and short jobs give the best of a few runs.
+many times faster that is. In the steady state the compiled code is loaded, and each job gives the best of a few runs.
 """
 
 import tempfile

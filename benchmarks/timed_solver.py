@@ -27,8 +27,8 @@ def jobs(data, loss):
         "peak": (lambda: bt.peak(g, "attack_success", loss=loss, n=n, lam=lam, phi=0.05).alpha, 5),
         "sweep": (solve(alpha=np.linspace(0, top, 200)), 5),
         "scattered": (solve(lam * 100 ** rng.random(10_000), top * rng.random(10_000)), 2),
-        "grid": (solve(np.geomspace(lam, 100 * lam, 1000)[:, None], np.linspace(0, top, 1000)), 1),
-        "lambdas": (solve(np.geomspace(lam, 100 * lam, 10**6)), 1),
+        "grid": (solve(np.geomspace(lam, 100 * lam, 1000)[:, None], np.linspace(0, top, 1000)), 2),
+        "lambdas": (solve(np.geomspace(lam, 100 * lam, 10**6)), 3),
         "digits": (solve(digits=50), 3),
     }
 
