@@ -14,7 +14,6 @@ from empirics.linear.design import ALL, Design
 from empirics.linear.threads import each, serial_blas
 
 Lift = Callable[[Reals], Reals]
-Method = Callable[[Design, Reals], tuple[Reals, Lift]]
 
 
 def stacked(design: Design, directions: Reals, columns: slice) -> Reals:

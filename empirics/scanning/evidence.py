@@ -15,7 +15,7 @@ LABEL_NOISE = 0.03  # No label is taken to be less likely than this.
 PURITIES = (0.3, 0.7, 0.97)  # the shares of loaded rows that an attacker may have relabelled
 LEAST_EVIDENCE = 2  # against label noise, for a group to be measured at all
 HIGHEST_OUTSIDE = 0.995  # the quantile that stands for the highest loads outside the group
-CLEAR_GAP, FEW_INTRUDERS = 0.75, 0.2
+CLEAR_GAP, FEW_INTRUDERS = 0.75, 1 / 6
 MOST_HEIGHT = 1000  # Beyond this, the spread of the source's loads is only rounding.
 NEIGHBOURS, SAMPLED_MEMBERS = 5, 100
 SMOOTHING = 0.02  # is added to a share and to its complement, so that their odds are finite
@@ -66,7 +66,7 @@ class Group:
     @property
     def apart(self) -> bool:
         """Whether a wide gap parts the group from the other rows. If not, it is *blended* with them."""
-        return self.measures.gap >= CLEAR_GAP and self.measures.intruders < FEW_INTRUDERS / (1 + FEW_INTRUDERS)
+        return self.measures.gap >= CLEAR_GAP and self.measures.intruders <= FEW_INTRUDERS
 
 
 def target_chance(look: Singles, share: float) -> Singles:

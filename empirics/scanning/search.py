@@ -34,10 +34,10 @@ def search(x: Matrix, codes: Rows) -> Search:
         x, codes = x[first], codes[first]
     scores = np.zeros(len(codes))
     found: list[Suspects] = []
-    basis = Basis(x)
+    basis, repetition = Basis(x), copies / np.quantile(copies, USUAL_COPIES)
     for whole in against_all_others(basis, codes):
         scores[whole.pair.target] = DROP * (1 - whole.pair.chance[whole.pair.target])
-        found += whole.lone_rows(copies / np.quantile(copies, USUAL_COPIES))
+        found += whole.lone_rows(repetition)
         for comparison in chain([whole], whole.narrower(x)):
             found += comparison.suspected_groups()
     found.sort(key=lambda suspects: -suspects.evidence)
